@@ -1,0 +1,40 @@
+//! `houmao agents ...`, which takes the flags that `houmao-mgr` takes.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{fleet, requests};
+use crate::daemon::Address;
+use crate::output::Output;
+use crate::target::Selector;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the agents that are not stopped
+    List,
+    /// Show an agent's identity and turn
+    State(Selector),
+    /// Queue a prompt, which is typed when the agent is ready for it
+    Prompt(requests::Submit),
+    /// Interrupt the current turn; the queue carries on
+    Interrupt(Selector),
+    /// End an agent and cancel its queue; its history stays
+    Stop(Selector),
+}
+
+impl Command {
+    pub fn run(self, address: &Address, out: Output) -> Result<()> {
+        match self {
+            Self::List => fleet::list_identities(&address.connect()?, out),
+            Self::State(selector) => {
+                let target = selector.resolve(address)?;
+                out.fields(&target.daemon.get::<Value>(&target.path("/managed-state"))?)
+            }
+            Self::Prompt(arguments) => arguments.run(address, out),
+            Self::Interrupt(selector) => {
+                fleet::act(&selector.resolve(address)?, "/interrupt", (), out)
+            }
+            Self::Stop(selector) => fleet::act(&selector.resolve(address)?, "/stop", (), out),
+        }
+    }
+}

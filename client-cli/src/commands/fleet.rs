@@ -1,0 +1,108 @@
+//! Showing agents, and the one-word things done to them.
+
+use anyhow::Result;
+use houmao_api::activity::{Activity, AgentState, Fleet, Hold};
+use houmao_api::contract::{AgentList, Done};
+use serde::Serialize;
+
+use crate::daemon::Daemon;
+use crate::output::{Output, distance};
+use crate::target::Target;
+
+const NO_AGENTS: &str = "No agents. Start one with `houmao launch NAME --tool claude`.";
+
+pub fn list(daemon: &Daemon, out: Output) -> Result<()> {
+    let fleet: Fleet = daemon.get("/houmao/fleet")?;
+    let rows = fleet.agents.iter().map(|agent| {
+        let condition = &agent.condition;
+        let note = condition.held_by.filter(|hold| matches!(hold, Hold::Dialog | Hold::Draft));
+        [
+            agent.agent_name.clone(),
+            agent.tool.clone(),
+            condition.state.to_string(),
+            distance(condition.since),
+            agent.queue_depth.to_string(),
+            condition.context_left_percent.map_or("-".into(), |left| format!("{left}%")),
+            agent.tmux_session_name.clone().unwrap_or("-".into()),
+            note.map_or("", Hold::explanation).into(),
+        ]
+    });
+    out.table(
+        &fleet,
+        ["NAME", "TOOL", "STATE", "FOR", "QUEUED", "CONTEXT", "SESSION", "NOTE"],
+        rows,
+        NO_AGENTS,
+    )
+}
+
+pub fn list_identities(daemon: &Daemon, out: Output) -> Result<()> {
+    let list: AgentList = daemon.get("/houmao/agents")?;
+    let rows = (list.agents.iter()).map(|it| {
+        [&it.agent_name, &it.agent_id, &it.tool, &it.tmux_session_name].map(String::clone)
+    });
+    out.table(&list, ["NAME", "ID", "TOOL", "SESSION"], rows, NO_AGENTS)
+}
+
+pub fn status(target: &Target, out: Output) -> Result<()> {
+    let activity: Activity = target.daemon.get(&target.path("/activity"))?;
+    let Activity { agent_id, tool, working_directory, condition, queue_depth, .. } = &activity;
+    let details = [
+        ("for", Some(distance(condition.since))),
+        ("queued", Some(queue_depth.to_string())),
+        ("running", activity.active_request_id.clone()),
+        ("context left", condition.context_left_percent.map(|left| format!("{left}%"))),
+        ("tool", Some(tool.clone())),
+        ("directory", Some(working_directory.clone())),
+        ("id", Some(agent_id.clone())),
+        ("conversation", condition.conversation_id.clone()),
+        ("watch", attach_command(&activity)),
+    ];
+    let details: String = details
+        .iter()
+        .filter_map(|(name, value)| Some(format!("\n  {name:14}{}", value.as_ref()?)))
+        .collect();
+    out.say(&activity, &format!("{}{details}{}", headline(&activity), what_it_shows(&activity)))
+}
+
+pub fn headline(Activity { agent_name, condition, .. }: &Activity) -> String {
+    let verb = if condition.state == AgentState::Exited { "has" } else { "is" };
+    format!("{agent_name} {verb} {}: {}.", condition.state, condition.evidence)
+}
+
+/// The dialog or screen that a person has to see, as a paragraph of its own.
+pub fn what_it_shows(Activity { agent_name, condition, .. }: &Activity) -> String {
+    let quoted = |text: &str| text.lines().map(|line| format!("\n  │ {line}")).collect::<String>();
+    let Some(dialog) = &condition.dialog else {
+        return condition
+            .screen
+            .as_ref()
+            .map_or(String::new(), |screen| format!("\n{}", quoted(screen)));
+    };
+    let choices: String = (1..)
+        .zip(&dialog.choices)
+        .map(|(number, words)| format!("\n  {number}  {words}"))
+        .collect();
+    let choice = if choices.is_empty() { "TEXT" } else { "NUMBER" };
+    format!(
+        "\n{}\n\nAnswer with `houmao answer {agent_name} {choice}`, or `escape` to dismiss it.{choices}",
+        quoted(&dialog.text)
+    )
+}
+
+pub fn attach_command(activity: &Activity) -> Option<String> {
+    let (session, socket) = (activity.tmux_session_name.as_ref()?, activity.tmux_socket.as_ref()?);
+    Some(match socket.rsplit('/').next()? {
+        "default" => format!("tmux attach -t {session}"),
+        name => format!("tmux -L {name} attach -t {session}"),
+    })
+}
+
+pub fn act(target: &Target, route: &str, body: impl Serialize, out: Output) -> Result<()> {
+    let done: Done = target.daemon.post(&target.path(route), body)?;
+    out.say(&done, &done.detail)
+}
+
+pub fn remove(target: &Target, force: bool, out: Output) -> Result<()> {
+    let done: Done = target.daemon.delete(&target.path(&format!("?force={force}")))?;
+    out.say(&done, &done.detail)
+}

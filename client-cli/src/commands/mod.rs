@@ -1,0 +1,64 @@
+//! The commands, a module for each thing that they act on.
+
+mod agents;
+mod fleet;
+mod launch;
+mod requests;
+
+use anyhow::Result;
+use houmao_api::activity::DialogAnswer;
+
+use crate::daemon::Address;
+use crate::output::Output;
+use crate::target::Target;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Start an agent in a tmux session of its own
+    Launch(launch::Arguments),
+    /// List the agents and what each is doing
+    List,
+    /// Show what an agent is doing, and why that is believed
+    Status { name: String },
+    /// Answer the dialog that blocks an agent
+    Answer {
+        name: String,
+        /// A choice's number or words, `escape`, or the text for a dialog without choices
+        choice: String,
+    },
+    /// List an agent's requests, or show or cancel one
+    Requests(requests::Inspect),
+    /// Wait for a request and print its answer, or for an agent to have nothing left to do
+    Wait(requests::Wait),
+    /// End an agent and cancel its queue; its history stays
+    Stop { name: String },
+    /// Delete a stopped agent with its history
+    Remove {
+        name: String,
+        /// Stop it first if it is running
+        #[arg(long)]
+        force: bool,
+    },
+    /// Prompt and control one agent
+    #[command(subcommand)]
+    Agents(agents::Command),
+}
+
+impl Command {
+    pub fn run(self, address: &Address, out: Output) -> Result<()> {
+        let target = |name| Target::named(address, name);
+        match self {
+            Self::Launch(arguments) => arguments.run(address, out),
+            Self::List => fleet::list(&address.connect()?, out),
+            Self::Status { name } => fleet::status(&target(name)?, out),
+            Self::Answer { name, choice } => {
+                fleet::act(&target(name)?, "/answer", DialogAnswer { choice }, out)
+            }
+            Self::Requests(arguments) => arguments.run(address, out),
+            Self::Wait(arguments) => arguments.run(address, out),
+            Self::Stop { name } => fleet::act(&target(name)?, "/stop", (), out),
+            Self::Remove { name, force } => fleet::remove(&target(name)?, force, out),
+            Self::Agents(command) => command.run(address, out),
+        }
+    }
+}

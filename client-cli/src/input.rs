@@ -1,0 +1,53 @@
+//! What the user gives a command besides its flags.
+
+use std::io::{IsTerminal, Read};
+
+use anyhow::{Context, Result, ensure};
+use houmao_api::MAX_PROMPT_BYTES;
+
+/// A mistake in the command line, which exits with status 2.
+#[derive(Debug)]
+pub struct BadUsage(pub String);
+
+impl std::fmt::Display for BadUsage {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl std::error::Error for BadUsage {}
+
+pub fn bad_usage(message: impl Into<String>) -> anyhow::Error {
+    BadUsage(message.into()).into()
+}
+
+#[derive(clap::Args)]
+pub struct PromptText {
+    /// The prompt; without this flag it is read from a pipe
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    prompt: Option<String>,
+}
+
+impl PromptText {
+    pub fn read(self) -> Result<String> {
+        if let Some(prompt) = self.prompt {
+            return Ok(prompt);
+        }
+        if std::io::stdin().is_terminal() {
+            return Err(bad_usage("Give the prompt with --prompt, or pipe it in."));
+        }
+        let mut bytes = Vec::new();
+        std::io::stdin().take(MAX_PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        ensure!(
+            bytes.len() <= MAX_PROMPT_BYTES,
+            "The prompt is over the limit of {MAX_PROMPT_BYTES} bytes."
+        );
+        String::from_utf8(bytes).context("The prompt is not UTF-8 text")
+    }
+}
+
+pub fn positive_seconds(text: &str) -> Result<f64, String> {
+    let seconds =
+        text.trim().parse().ok().filter(|seconds: &f64| *seconds > 0.0 && *seconds <= 1e10);
+    seconds.ok_or_else(|| "expected a number of seconds above 0 and up to 10000000000".into())
+}

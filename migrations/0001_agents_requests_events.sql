@@ -1,0 +1,94 @@
+-- Times are milliseconds since 1970, in UTC.
+
+CREATE TABLE agents (
+    id           TEXT PRIMARY KEY,
+    name         TEXT NOT NULL COLLATE NOCASE,
+    repository   TEXT,
+    mail_address TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    -- How many times it has been launched.
+    epoch        INTEGER NOT NULL,
+    -- JSON: what it was launched with.
+    launch       TEXT NOT NULL,
+    -- JSON: its pane and process, until they have been cleaned up.
+    run          TEXT,
+    -- JSON: as in the API.
+    condition    TEXT NOT NULL,
+    last_turn    TEXT NOT NULL,
+    created_at   INTEGER NOT NULL
+) STRICT;
+
+CREATE UNIQUE INDEX agents_by_name ON agents (coalesce(repository, ''), name);
+
+CREATE TABLE requests (
+    -- The order of acceptance, which is the order of delivery.
+    seq             INTEGER PRIMARY KEY,
+    id              TEXT NOT NULL UNIQUE,
+    agent_id        TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+    idempotency_key TEXT,
+    source          TEXT NOT NULL,
+    state           TEXT NOT NULL,
+    delivery        TEXT NOT NULL DEFAULT 'none',
+    created_at      INTEGER NOT NULL,
+    submitted_at    INTEGER,
+    ended_at        INTEGER,
+    -- JSON: as in the API.
+    tokens          TEXT,
+    detail          TEXT,
+    answer          TEXT
+) STRICT;
+
+CREATE INDEX requests_by_agent ON requests (agent_id);
+CREATE INDEX requests_by_state ON requests (agent_id, state);
+CREATE UNIQUE INDEX requests_by_key ON requests (agent_id, idempotency_key)
+    WHERE idempotency_key IS NOT NULL;
+
+-- Apart from its request, so that a change of state does not rewrite a large prompt.
+CREATE TABLE prompts (
+    seq  INTEGER PRIMARY KEY REFERENCES requests ON DELETE CASCADE,
+    text TEXT NOT NULL
+) STRICT;
+
+-- Triggers write the events, so that no change is committed without its event.
+CREATE TABLE events (
+    id         INTEGER PRIMARY KEY,
+    at         INTEGER NOT NULL DEFAULT (CAST(unixepoch('subsec') * 1000 AS INTEGER)),
+    agent_id   TEXT NOT NULL,
+    agent_name TEXT NOT NULL,
+    -- JSON: the fields of the event that depend on its kind.
+    change     TEXT NOT NULL
+) STRICT;
+
+CREATE TRIGGER events_rotate AFTER INSERT ON events WHEN new.id % 1000 = 0 BEGIN
+    DELETE FROM events WHERE id <= new.id - 100000;
+END;
+
+CREATE TRIGGER agent_added AFTER INSERT ON agents BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    VALUES (new.id, new.name, json_set(new.condition, '$.kind', 'activity'));
+END;
+
+CREATE TRIGGER agent_changed AFTER UPDATE ON agents WHEN new.condition != old.condition BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    VALUES (new.id, new.name, json_set(new.condition, '$.kind', 'activity'));
+END;
+
+CREATE TRIGGER agent_removed AFTER DELETE ON agents BEGIN
+    INSERT INTO events (agent_id, agent_name, change) VALUES (old.id, old.name, '{"kind":"removed"}');
+END;
+
+CREATE VIEW request_events AS
+SELECT seq, agent_id, name AS agent_name, json_object(
+    'kind', 'request', 'request_id', requests.id, 'source', source, 'state', state, 'delivery', delivery
+) AS change
+FROM requests JOIN agents ON agents.id = agent_id;
+
+CREATE TRIGGER request_added AFTER INSERT ON requests BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    SELECT agent_id, agent_name, change FROM request_events WHERE seq = new.seq;
+END;
+
+CREATE TRIGGER request_changed AFTER UPDATE ON requests
+WHEN new.state != old.state OR new.delivery != old.delivery BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    SELECT agent_id, agent_name, change FROM request_events WHERE seq = new.seq;
+END;

@@ -1,0 +1,63 @@
+//! Launching, finding and removing agents.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::words;
+
+words! {
+    #[derive(Default)]
+    pub enum Transport {
+        #[default]
+        Tui,
+    }
+}
+
+// No `Debug`: `env` holds secrets.
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Launch {
+    /// Up to 64 letters, digits, `_` and `-`.
+    pub agent_name: String,
+    /// `claude`, `codex`, or `generic` for any other interactive program.
+    pub tool: String,
+    /// An absolute path on the daemon's machine.
+    pub working_directory: String,
+    pub transport: Option<Transport>,
+    /// The program to run, by path or by name on `PATH`. Defaults to the tool's own name.
+    pub launcher: Option<String>,
+    #[serde(default)]
+    pub launcher_args: Vec<String>,
+    /// Added to the daemon's environment, for this agent alone.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    pub model: Option<String>,
+    /// Appended to the CLI's own system prompt.
+    pub system_prompt: Option<String>,
+    /// Accept the folder-trust dialog at start-up, and no other.
+    #[serde(default)]
+    pub trust: bool,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(default)]
+pub struct RemoveQuery {
+    /// Stop the agent first if it is running.
+    #[param(required = false)]
+    pub force: bool,
+}
+
+/// The variable that names an agent's [`Manifest`], in its process and in its tmux session.
+pub const MANIFEST_VARIABLE: &str = "HOUMAO_MANIFEST_PATH";
+pub const AGENT_ID_VARIABLE: &str = "HOUMAO_AGENT_ID";
+
+/// A small file by which a program in an agent's session finds the agent and its daemon.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub agent_id: String,
+    pub agent_name: String,
+    pub api_base_url: String,
+}

@@ -1,0 +1,37 @@
+//! The event stream.
+
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use crate::Timestamp;
+use crate::activity::Condition;
+use crate::request::{Delivery, RequestState, Source};
+
+/// The data of one server-sent event.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Event {
+    pub id: i64,
+    pub at: Timestamp,
+    pub agent_id: String,
+    pub agent_name: String,
+    #[serde(flatten)]
+    pub change: Change,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema, strum::IntoStaticStr)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Change {
+    Activity(Condition),
+    Request { request_id: String, source: Source, state: RequestState, delivery: Delivery },
+    Removed,
+}
+
+#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct EventQuery {
+    /// Begin after this event id, as `Last-Event-ID` does. By default only new events are sent.
+    pub after: Option<i64>,
+    /// Send only this agent's events.
+    pub agent: Option<String>,
+}

@@ -1,0 +1,213 @@
+//! Launching, stopping and removing an agent. Each step is stored before it is taken, so that a
+//! restarted daemon can finish it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::Result;
+use houmao_api::Timestamp;
+use houmao_api::activity::{AgentState, Condition};
+use houmao_api::request::{Delivery, RequestState};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use super::{Dispatcher, condition};
+use crate::access::{Caller, digest, new_token};
+use crate::authority::launch::{Plan, refused};
+use crate::authority::store::agents::{self, Record, Run};
+use crate::authority::store::requests::{self, Progress};
+use crate::http::{ApiError, ApiResult};
+use crate::link::Ending;
+use crate::process::Process;
+
+/// How long an agent's processes get to end by themselves.
+const GRACE: Duration = Duration::from_secs(3);
+const STOPPED: &str = "The agent was stopped.";
+
+impl Dispatcher {
+    pub(super) async fn recover(&mut self) -> Result<()> {
+        let record = self.record();
+        match (&record.run, self.state()) {
+            (None, _) | (Some(_), AgentState::Exited) => Ok(()),
+            (Some(_), AgentState::Stopped) => self.tear_down().await,
+            (Some(Run { pane: None, .. }), _) => {
+                self.mark_stopped("its launch was cut short").await
+            }
+            (Some(_), _) => {
+                self.tend_worker_at = Some(Instant::now());
+                Ok(())
+            }
+        }
+    }
+
+    fn record(&self) -> Record {
+        Record::clone(&self.agent.standing().record)
+    }
+
+    async fn save(&mut self, record: Record, condition: Condition) -> Result<()> {
+        let write = self.daemon.store.write(|database| {
+            Box::pin(async {
+                agents::save(database, &record, &condition).await.map(|()| (record, condition))
+            })
+        });
+        let (record, condition) = write.await?;
+        self.agent.standing.send_modify(|standing| {
+            (standing.record, standing.condition) = (record.into(), condition)
+        });
+        Ok(())
+    }
+
+    pub async fn launch(&mut self, plan: Plan) -> ApiResult<()> {
+        let before = self.record();
+        if self.state().is_running() {
+            let detail = format!(
+                "The name `{0}` is in use by a running agent. Choose another, or run `houmao stop {0}`.",
+                before.name
+            );
+            return Err(ApiError::conflict("name_in_use", detail));
+        }
+        let launched = self.start(plan, &before).await;
+        if launched.is_err() && before.epoch == 0 {
+            self.remove(true).await?;
+        } else if launched.is_err() && self.state().is_running() {
+            self.mark_stopped("its launch failed").await?;
+        }
+        launched
+    }
+
+    async fn start(&mut self, plan: Plan, before: &Record) -> ApiResult<()> {
+        let (daemon, launch, token) = (self.daemon.clone(), plan.launch.clone(), new_token());
+        let run_id = Uuid::new_v4().simple().to_string()[..12].to_owned();
+        let folder = daemon.state.run(&before.id, &run_id);
+        folder.create()?;
+        if let Err(error) = plan.prepare(&daemon, &before.id, &folder, &token) {
+            remove_folder(&folder.0)?;
+            return Err(refused(error));
+        }
+        self.tear_down().await?;
+
+        let mut run = Run {
+            id: run_id,
+            started_at: Timestamp::now(),
+            token_digest: digest(&token),
+            pane: None,
+            process: None,
+        };
+        let name = launch.agent_name.clone();
+        let mut record = Record {
+            id: before.id.clone(),
+            name,
+            epoch: before.epoch + 1,
+            launch,
+            run: Some(run.clone()),
+        };
+        let starting = condition(AgentState::Starting, "it has just been launched");
+        self.save(record.clone(), starting.clone()).await?;
+        daemon.tokens.grant(run.token_digest.clone(), Caller::Agent(record.id.clone()));
+        daemon.write_manifest(&record)?;
+
+        let program = [daemon.houmaod.as_os_str(), "exec".as_ref(), folder.0.as_os_str()];
+        let (session, directory) =
+            (record.session_name(), Path::new(&record.launch.working_directory));
+        let created = daemon.tmux.new_session(&session, &run.id, directory, &program).await;
+        let (pane, pid) = created.map_err(|error| ApiError::unavailable(format!("{error:#}.")))?;
+        tracing::info!(
+            agent = record.name,
+            tool = record.launch.tool,
+            session = pane.session_name,
+            pid,
+            "launched"
+        );
+        (run.pane, run.process) = (Some(pane), Process::find(pid));
+        record.run = Some(run);
+        self.save(record, starting).await?;
+        self.attached_worker().await.map(drop)
+    }
+
+    /// Returns whether there was anything to stop.
+    pub async fn stop(&mut self) -> ApiResult<bool> {
+        if self.record().run.is_none() {
+            return Ok(false);
+        }
+        let cancelled = Ending::new(RequestState::Cancelled, STOPPED);
+        let active = self.agent.standing().active.clone();
+        for request in active.into_iter().filter(|_| self.reports.is_some()).collect::<Vec<_>>() {
+            // The worker may be past answering. The request then ends unconfirmed.
+            let _ = self.withdraw(request.id, cancelled.clone()).await;
+        }
+        self.mark_stopped("it was stopped on request").await?;
+        tracing::info!(agent = self.record().name, "stopped");
+        Ok(true)
+    }
+
+    async fn mark_stopped(&mut self, evidence: &str) -> Result<()> {
+        self.release_worker().await;
+        let before = self.agent.standing().clone();
+        let conversation_id = before.condition.conversation_id;
+        let stopped = Condition { conversation_id, ..condition(AgentState::Stopped, evidence) };
+        let interrupted = Ending::new(RequestState::Interrupted, STOPPED);
+        let ended = before
+            .active
+            .iter()
+            .map(|it| Progress::ended(&it.id, interrupted.clone(), Delivery::Unconfirmed));
+        self.store(ended.collect(), Vec::new(), Some((stopped, before.last_turn))).await?;
+        self.tear_down().await
+    }
+
+    /// Ends what is left of the last launch. A stopped agent's queue goes with it.
+    async fn tear_down(&mut self) -> Result<()> {
+        let mut record = self.record();
+        let Some(run) = record.run.take() else { return Ok(()) };
+        self.release_worker().await;
+        self.tend_worker_at = None;
+        if self.state() == AgentState::Stopped {
+            let id = record.id.clone();
+            let cancel = self.daemon.store.write(|database| {
+                Box::pin(async move { requests::cancel_queued(database, &id, None, STOPPED).await })
+            });
+            let cancelled = cancel.await?;
+            self.agent.standing.send_modify(|standing| standing.queued -= cancelled);
+            let _ = self.agent.changes.send(None);
+        }
+
+        // Listed first: once a parent has ended, nothing ties its children to it.
+        let family = run.process.as_ref().map(Process::family).unwrap_or_default();
+        let tmux = run.pane.as_ref().map_or_else(|| self.daemon.tmux.clone(), |pane| pane.server());
+        let closed = tmux.kill_tagged(&run.id).await;
+        Process::end_all(&family, GRACE).await;
+        if run.pane.is_some() {
+            closed?;
+        }
+        self.daemon.tokens.revoke(&run.token_digest);
+        remove_folder(&self.daemon.state.run(&record.id, &run.id).0)?;
+        let condition = self.agent.standing().condition.clone();
+        self.save(record, condition).await
+    }
+
+    /// Deletes the agent with its history.
+    pub async fn remove(&mut self, force: bool) -> ApiResult<()> {
+        let Record { id, name, .. } = self.record();
+        if self.state().is_running() && !force {
+            let detail = format!(
+                "The agent `{name}` is running. Run `houmao stop {name}` first, or pass `--force`."
+            );
+            return Err(ApiError::conflict("still_running", detail));
+        }
+        self.stop().await?;
+        remove_folder(&self.daemon.state.agent(&id))?;
+        let deleted = id.clone();
+        self.daemon
+            .store
+            .write(|database| Box::pin(async move { agents::delete(database, &deleted).await }))
+            .await?;
+        self.daemon.fleet.forget(&id);
+        self.removed = true;
+        Ok(())
+    }
+}
+
+fn remove_folder(path: &Path) -> Result<()> {
+    Ok(if path.exists() {
+        std::fs::remove_dir_all(path)?
+    })
+}

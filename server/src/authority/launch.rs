@@ -1,0 +1,161 @@
+//! Checking a launch and turning it into the program that a pane runs.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use houmao_api::activity::{Activity, AgentState};
+use houmao_api::agent::{AGENT_ID_VARIABLE, Launch, MANIFEST_VARIABLE};
+use houmao_api::contract::LastTurn;
+use uuid::Uuid;
+
+use super::Daemon;
+use super::agent::{Agent, Standing};
+use super::dispatcher::condition;
+use super::store::agents::Record;
+use crate::http::{ApiError, ApiResult};
+use crate::provider::{LaunchContext, Profile, Provider};
+use crate::run::{Program, RunDir, inherited_environment, write_json};
+
+const LONGEST_NAME: usize = 64;
+/// Linux's limit on one argument or variable, and a safe one on all of them together.
+const LONGEST_ARGUMENT: usize = 128 * 1024 - 1;
+const LONGEST_COMMAND: usize = 1 << 20;
+
+/// A launch that has passed the checks that need no agent.
+pub struct Plan {
+    pub launch: Launch,
+    provider: &'static Provider,
+    profile: Profile,
+    launcher: PathBuf,
+    env: BTreeMap<String, String>,
+}
+
+pub fn refused(error: anyhow::Error) -> ApiError {
+    ApiError::invalid("invalid_launch", format!("{error:#}"))
+}
+
+pub fn check_name(name: &str) -> Result<()> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    ensure!(
+        name.len() <= LONGEST_NAME
+            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(allowed),
+        "An agent's name is 1 to {LONGEST_NAME} letters, digits, `_` and `-`, and begins with a letter or digit."
+    );
+    let name = name.to_lowercase();
+    ensure!(
+        !name.starts_with("houmao-") && !name.starts_with("houmao_"),
+        "An agent's name cannot begin with `houmao-` or `houmao_`, which are reserved."
+    );
+    Ok(())
+}
+
+impl Plan {
+    fn check(mut launch: Launch, overrides: &Path) -> Result<Self> {
+        check_name(&launch.agent_name)?;
+        let provider = Provider::named(&launch.tool)?;
+        launch.tool = provider.name.into();
+        let (profile, _) = provider.profile(overrides)?;
+
+        let directory = &launch.working_directory;
+        ensure!(
+            directory.starts_with('/'),
+            "The working directory `{directory}` is not an absolute path."
+        );
+        ensure!(
+            Path::new(directory).is_dir(),
+            "The working directory `{directory}` is not an existing directory."
+        );
+        if let Some(name) =
+            launch.env.keys().find(|name| name.is_empty() || name.contains(['=', '\0']))
+        {
+            anyhow::bail!("`{name}` is not a valid name for an environment variable.");
+        }
+        let inherited = inherited_environment().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let env: BTreeMap<_, _> = inherited.chain(launch.env.clone()).collect();
+
+        let name = launch.launcher.as_ref().or(profile.launcher.as_ref());
+        let name = name.context("The generic tool needs a `launcher`: the program to run.")?;
+        let launcher = which::which_in(name, env.get("PATH"), directory).ok().with_context(|| {
+            let install = profile.install.as_ref().filter(|_| launch.launcher.is_none());
+            let install = install.map_or("Install it".into(), |command| format!("Install it with `{command}`"));
+            format!("The launcher `{name}` is not an executable on the PATH. {install}, or give its path with `--launcher`.")
+        })?;
+        Ok(Self { launch, provider, profile, launcher, env })
+    }
+
+    /// Fills a new run's folder.
+    pub fn prepare(
+        mut self,
+        daemon: &Daemon,
+        agent_id: &str,
+        run: &RunDir,
+        token: &str,
+    ) -> Result<()> {
+        let manifest = daemon.state.manifest(agent_id);
+        let ours = [
+            (AGENT_ID_VARIABLE, agent_id),
+            (MANIFEST_VARIABLE, &manifest.to_string_lossy()),
+            ("HOUMAO_TOKEN", token),
+        ];
+        self.env.extend(ours.map(|(name, value)| (name.into(), value.into())));
+        let Self { launch, provider, profile, launcher, env } = self;
+        let context = LaunchContext {
+            launch: &launch,
+            env: &env,
+            profile: &profile,
+            run,
+            houmaod: &daemon.houmaod,
+        };
+        let args = provider.adapter.arguments(&context)?;
+
+        let variables: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let words = || args.iter().chain(&variables);
+        ensure!(
+            !words().any(|word| word.contains('\0')),
+            "An argument or a variable contains a NUL character."
+        );
+        ensure!(
+            words().all(|word| word.len() <= LONGEST_ARGUMENT)
+                && words().map(|word| word.len() + 9).sum::<usize>() <= LONGEST_COMMAND,
+            "The launcher's arguments and variables have a limit of {LONGEST_ARGUMENT} bytes each and \
+             {LONGEST_COMMAND} in all. Some tools take their system prompt as an argument."
+        );
+        write_json(
+            &run.program(),
+            &Program { path: launcher, args, env, directory: launch.working_directory.into() },
+        )
+    }
+}
+
+impl Daemon {
+    /// Launches a new agent, or a stopped one again under the same id.
+    pub(super) async fn launch(self: &Arc<Self>, launch: Launch) -> ApiResult<Activity> {
+        let plan = Plan::check(launch, &self.overrides).map_err(refused)?;
+        let agent = self.reserve(&plan.launch);
+        agent.ask(|dispatcher| Box::pin(dispatcher.launch(plan))).await?;
+        Ok(agent.standing().activity())
+    }
+
+    fn reserve(self: &Arc<Self>, launch: &Launch) -> Arc<Agent> {
+        let name = &launch.agent_name;
+        self.fleet.reserve(name, || {
+            let id = Uuid::new_v4().simple().to_string();
+            let record =
+                Record { id, name: name.clone(), epoch: 0, launch: launch.clone(), run: None };
+            let standing = Standing {
+                record: record.into(),
+                condition: condition(AgentState::Stopped, "it has not been launched"),
+                last_turn: LastTurn::default(),
+                queued: 0,
+                active: Vec::new(),
+                worker: None,
+            };
+            Agent::start(self, standing)
+        })
+    }
+}

@@ -1,0 +1,159 @@
+//! The daemon, which decides and remembers. It is the only writer of the database, and runs one
+//! dispatcher for each agent.
+
+mod agent;
+mod dispatcher;
+mod fleet;
+mod launch;
+mod routes;
+mod state_dir;
+mod store;
+mod worker;
+
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use houmao_api::contract::CurrentInstance;
+use houmao_api::{DEFAULT_PORT, Timestamp};
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use self::fleet::Fleet;
+pub use self::routes::specification;
+use self::state_dir::StateDir;
+use self::store::Store;
+use self::worker::Tickets;
+use crate::access::{Caller, Guard, Tokens, digest};
+use crate::http;
+use crate::tmux::Tmux;
+
+/// How long open calls get to finish at shutdown. Streams and waits never do.
+const LAST_CALLS: Duration = Duration::from_millis(250);
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1", value_parser = parse_host)]
+    host: IpAddr,
+    /// The port to listen on; 0 picks a free one
+    #[arg(long, env = "HOUMAO_PAIR_PORT", default_value_t = DEFAULT_PORT)]
+    port: u16,
+    /// Where to keep state [default: ~/.local/state/houmao-pair]
+    #[arg(long, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// Run agents on the tmux server of this name (tmux -L), not on your own
+    #[arg(long, value_name = "NAME")]
+    tmux_socket: Option<String>,
+    /// Allow a --host beyond loopback, although tokens and prompts then travel unencrypted
+    #[arg(long)]
+    allow_plain_http: bool,
+    /// error, warn, info or debug; debug logs every call
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub log_level: tracing::Level,
+}
+
+fn parse_host(host: &str) -> Result<IpAddr, std::net::AddrParseError> {
+    if host.eq_ignore_ascii_case("localhost") {
+        Ok(Ipv4Addr::LOCALHOST.into())
+    } else {
+        host.parse()
+    }
+}
+
+/// What every part of the daemon can reach.
+struct Daemon {
+    store: Store,
+    fleet: Fleet,
+    tokens: Tokens,
+    tickets: Tickets,
+    state: StateDir,
+    /// Where the user's provider profiles are.
+    overrides: PathBuf,
+    tmux: Tmux,
+    houmaod: PathBuf,
+    /// Where programs on this machine reach the daemon.
+    address: SocketAddr,
+    instance: CurrentInstance,
+    shutdown: CancellationToken,
+}
+
+pub async fn serve(options: Options) -> Result<()> {
+    let Options { host, port, .. } = options;
+    ensure!(
+        host.is_loopback() || options.allow_plain_http,
+        "{host} is not a loopback address, and the API is not encrypted. Reach the daemon through \
+         an SSH tunnel, or pass --allow-plain-http."
+    );
+    let state = StateDir::lock(options.state_dir)?;
+    let listener = TcpListener::bind((host, port))
+        .await
+        .with_context(|| format!("Cannot listen on {host}:{port}. Choose another with --port"))?;
+    let mut address = listener.local_addr()?;
+    if host.is_unspecified() {
+        address.set_ip(if host.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
+    }
+    let config = dirs::config_dir().context("HOME is not set")?;
+    let daemon = Arc::new(Daemon {
+        store: Store::open(&state.database()).await?,
+        fleet: Fleet::default(),
+        tokens: Tokens::default(),
+        tickets: Tickets::default(),
+        overrides: config.join("houmao-pair/providers"),
+        tmux: options.tmux_socket.map_or(Tmux::Default, Tmux::Named),
+        houmaod: std::env::current_exe()?,
+        address,
+        instance: CurrentInstance {
+            pid: std::process::id(),
+            api_base_url: format!("http://{address}"),
+            server_root: state.root().to_string_lossy().into(),
+            started_at_utc: Timestamp::now(),
+        },
+        shutdown: CancellationToken::new(),
+        state,
+    });
+    daemon.tokens.grant(digest(&daemon.state.owner_token()?), Caller::Owner);
+    shut_down_on_signals(daemon.shutdown.clone())?;
+    daemon.recover_fleet().await?;
+    tracing::info!(
+        url = daemon.instance.api_base_url,
+        state_dir = daemon.instance.server_root,
+        "listening"
+    );
+
+    let guard = Guard::OwnerOrToken(daemon.tokens.clone());
+    let shutdown = daemon.shutdown.clone().cancelled_owned();
+    let overdue = async {
+        daemon.shutdown.cancelled().await;
+        tokio::time::sleep(LAST_CALLS).await;
+    };
+    tokio::select! {
+        served = http::serve(listener, routes::router(daemon.clone()), guard, shutdown) => served?,
+        () = overdue => {}
+    }
+    daemon.store.close().await;
+    tracing::info!("stopped; agents keep running");
+    Ok(())
+}
+
+fn shut_down_on_signals(shutdown: CancellationToken) -> Result<()> {
+    // Closing the terminal of `houmaod serve &` must not end the night's work.
+    drop(signal(SignalKind::hangup())?);
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        shutdown.cancel();
+    });
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! The daemon's routes, a module for each resource. Each handler's declaration is also its entry
+//! in the OpenAPI specification.
+
+mod agents;
+mod events;
+mod gateway;
+mod pane;
+mod requests;
+mod server;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use houmao_api::{MAX_WAIT_SECONDS, Problem};
+use serde::Deserialize;
+use tokio::time::Instant;
+use tower_http::trace::TraceLayer;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::{IntoParams, OpenApi};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::Daemon;
+use super::agent::Agent;
+use crate::http::{ApiError, ApiResult, Path};
+use crate::link;
+
+type Routes = OpenApiRouter<Arc<Daemon>>;
+type State = axum::extract::State<Arc<Daemon>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(
+        title = "Houmao Pair",
+        description = "Runs coding-agent CLIs in tmux. The daemon's own user needs no token on the \
+                       daemon's machine; everyone else sends a bearer token."
+    ),
+    components(schemas(Problem)),
+    security((), ("token" = []))
+)]
+struct Api;
+
+fn documented() -> Routes {
+    [
+        server::routes,
+        agents::routes,
+        pane::routes,
+        requests::routes,
+        gateway::routes,
+        events::routes,
+    ]
+    .into_iter()
+    .fold(Routes::with_openapi(Api::openapi()), |all, routes| all.merge(routes()))
+}
+
+pub fn specification() -> openapi::OpenApi {
+    let mut specification = documented().into_openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    specification.components.get_or_insert_default().add_security_scheme("token", bearer);
+    let problem = ResponseBuilder::new()
+        .description("An error, with its cause in `detail`.")
+        .content("application/json", Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for path in specification.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.delete].into_iter().flatten()
+        {
+            operation.responses.responses.insert("default".into(), problem.clone().into());
+        }
+    }
+    specification
+}
+
+pub(super) fn router(daemon: Arc<Daemon>) -> Router {
+    // Its validator would send the specification's address to another site.
+    let explorer =
+        SwaggerUi::new("/docs").config(Config::from("/openapi.json").validator_url("none"));
+    let routes = Router::from(documented())
+        .route("/openapi.json", get(async || Json(specification())))
+        .route(link::HELLO, post(gateway::hello))
+        .merge(explorer)
+        .with_state(daemon);
+    if tracing::enabled!(tracing::Level::DEBUG) {
+        routes.layer(TraceLayer::new_for_http())
+    } else {
+        routes
+    }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct AgentPath {
+    /// The agent's id, or its name if no other agent has it.
+    agent_ref: String,
+}
+
+/// The agent that the path names.
+struct Target(Arc<Agent>);
+
+impl FromRequestParts<Arc<Daemon>> for Target {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> ApiResult<Self> {
+        let Path(AgentPath { agent_ref }) = Path::from_request_parts(parts, daemon).await?;
+        daemon.fleet.resolve(&agent_ref).map(Self)
+    }
+}
+
+fn deadline(wait: Option<f64>) -> ApiResult<Instant> {
+    let seconds = wait.unwrap_or_default();
+    if !(0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
+        let detail = format!("`wait` is a number of seconds from 0 to {MAX_WAIT_SECONDS}.");
+        return Err(ApiError::invalid("invalid_query", detail));
+    }
+    Ok(Instant::now() + Duration::from_secs_f64(seconds))
+}

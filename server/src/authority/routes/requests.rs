@@ -1,0 +1,179 @@
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use houmao_api::MAX_PROMPT_BYTES;
+use houmao_api::activity::{AgentState, Hold};
+use houmao_api::contract::{Accepted, Prompt};
+use houmao_api::request::{
+    IDEMPOTENCY_KEY, Request, RequestFilter, RequestList, RequestState, Source, WaitQuery,
+};
+use serde::Deserialize;
+use utoipa::IntoParams;
+use utoipa_axum::routes;
+
+use super::{AgentPath, Routes, State, Target, deadline};
+use crate::authority::store::requests::{self, Inserted, NewRequest};
+use crate::http::{ApiError, ApiResult, Body, Path, Query};
+use crate::link::Ending;
+use crate::provider::clean;
+
+const LONGEST_KEY: usize = 255;
+const LONGEST_PAGE: u32 = 1000;
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(list_requests, queue_prompt))
+        .routes(routes!(get_request, cancel_request))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Path)]
+struct RequestPath {
+    request_id: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+pub struct Idempotency {
+    /// Sending the same prompt with the same key again returns the first request.
+    #[param(rename = "Idempotency-Key")]
+    key: Option<String>,
+}
+
+impl Idempotency {
+    pub fn of(headers: &HeaderMap) -> ApiResult<Self> {
+        let key = headers.get(IDEMPOTENCY_KEY).map(|key| key.to_str().unwrap_or_default());
+        if key.is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY) {
+            let detail = format!("An Idempotency-Key is 1 to {LONGEST_KEY} ASCII characters.");
+            return Err(ApiError::invalid("invalid_key", detail));
+        }
+        Ok(Self { key: key.map(String::from) })
+    }
+
+    pub fn request(self, source: Source, prompt: String) -> ApiResult<NewRequest> {
+        check_prompt(&prompt)?;
+        Ok(NewRequest { source, prompt, idempotency_key: self.key })
+    }
+}
+
+pub fn check_prompt(prompt: &str) -> ApiResult<()> {
+    if prompt.len() > MAX_PROMPT_BYTES {
+        let detail =
+            format!("The prompt has {} bytes, and the limit is {MAX_PROMPT_BYTES}.", prompt.len());
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "prompt_too_large", detail));
+    }
+    if clean(prompt).is_empty() {
+        return Err(ApiError::invalid("empty_prompt", "The prompt is empty."));
+    }
+    Ok(())
+}
+
+impl Inserted {
+    pub fn into_id(self) -> ApiResult<String> {
+        match self {
+            Self::New(id) | Self::Repeat(id) => Ok(id),
+            Self::Clash => Err(ApiError::invalid(
+                "key_reused",
+                "This Idempotency-Key was used for another request.",
+            )),
+        }
+    }
+}
+
+/// Queue a prompt
+///
+/// The reply means that the prompt is on disk. It is typed when the agent is ready for it.
+#[utoipa::path(post, path = "/houmao/agents/{agent_ref}/requests", tag = "requests", params(AgentPath, Idempotency),
+    request_body = Prompt, responses((status = OK, body = Accepted)))]
+async fn queue_prompt(
+    Target(agent): Target,
+    headers: HeaderMap,
+    Body(body): Body<Prompt>,
+) -> ApiResult<Json<Accepted>> {
+    let new = Idempotency::of(&headers)?.request(Source::Prompt, body.prompt)?;
+    let held_by = agent.standing().condition.held_by;
+    let inserted = agent.enqueue(new).await?;
+    let detail = match (&inserted, held_by) {
+        (Inserted::Repeat(_), _) => "Already accepted under this key.".into(),
+        (_, Some(hold)) => format!("Queued: {}.", hold.explanation()),
+        (_, None) => "Queued.".into(),
+    };
+    Ok(Json(Accepted { request_id: inserted.into_id()?, detail }))
+}
+
+/// List an agent's requests, newest first
+#[utoipa::path(get, path = "/houmao/agents/{agent_ref}/requests", tag = "requests", params(AgentPath, RequestFilter),
+    responses((status = OK, body = RequestList)))]
+async fn list_requests(
+    daemon: State,
+    Target(agent): Target,
+    Query(filter): Query<RequestFilter>,
+) -> ApiResult<Json<RequestList>> {
+    let limit = filter.limit.unwrap_or(100);
+    if !(1..=LONGEST_PAGE).contains(&limit) {
+        return Err(ApiError::invalid(
+            "invalid_query",
+            format!("`limit` is from 1 to {LONGEST_PAGE}."),
+        ));
+    }
+    let before = filter.before.as_deref();
+    if let Some(id) = before {
+        agent.request(id).await?;
+    }
+    let mut page =
+        requests::list(&daemon.store.readers, &agent.id, filter.state, before, limit + 1).await?;
+    let has_more = page.len() > limit as usize;
+    page.truncate(limit as usize);
+    let next_before = page.last().filter(|_| has_more).map(|last| last.request_id.clone());
+    let standing = agent.standing();
+    Ok(Json(RequestList {
+        requests: page.into_iter().map(|it| standing.explain(it)).collect(),
+        next_before,
+    }))
+}
+
+/// Get what became of a request
+///
+/// A `wait` on the queue of an agent that has exited ends with 409 `agent_exited`. The request
+/// stays queued for the next launch.
+#[utoipa::path(get, path = "/houmao/agents/{agent_ref}/requests/{request_id}", tag = "requests",
+    params(AgentPath, RequestPath, WaitQuery), responses((status = OK, body = Request)))]
+async fn get_request(
+    Target(agent): Target,
+    Path(path): Path<RequestPath>,
+    Query(query): Query<WaitQuery>,
+) -> ApiResult<Json<Request>> {
+    let ended = |request: &Request| request.state.has_ended();
+    let request = agent.request_when(&path.request_id, deadline(query.wait)?, ended).await?;
+    let exited = request.held_by == Some(Hold::NotRunning)
+        && agent.standing().condition.state == AgentState::Exited;
+    if exited && query.wait.is_some() {
+        let detail =
+            "The agent has exited. The request stays queued until the agent is launched again.";
+        return Err(ApiError::conflict("agent_exited", detail));
+    }
+    Ok(Json(request))
+}
+
+/// Cancel a request that has not been submitted
+#[utoipa::path(delete, path = "/houmao/agents/{agent_ref}/requests/{request_id}", tag = "requests",
+    params(AgentPath, RequestPath), responses((status = OK, body = Request)))]
+async fn cancel_request(
+    Target(agent): Target,
+    Path(path): Path<RequestPath>,
+) -> ApiResult<Json<Request>> {
+    let (id, ending) =
+        (path.request_id.clone(), Ending::new(RequestState::Cancelled, "Cancelled on request."));
+    agent.ask(|dispatcher| Box::pin(dispatcher.withdraw(id, ending))).await?;
+    let request = agent.request(&path.request_id).await?;
+    match request.state {
+        RequestState::Cancelled => Ok(Json(request)),
+        state if state.has_ended() => Err(ApiError::conflict(
+            "already_ended",
+            format!("The request has already ended as {state}."),
+        )),
+        _ => Err(ApiError::conflict(
+            "already_submitted",
+            "The agent has the prompt. Interrupt the agent instead.",
+        )),
+    }
+}

@@ -1,0 +1,97 @@
+use anyhow::Result;
+use houmao_api::Timestamp;
+use houmao_api::activity::Condition;
+use houmao_api::agent::Launch;
+use houmao_api::contract::LastTurn;
+use serde::{Deserialize, Serialize};
+use sqlx::types::Json;
+use sqlx::{FromRow, SqliteConnection, SqlitePool};
+
+use crate::process::Process;
+use crate::tmux::PaneAddress;
+
+/// What an agent is, as opposed to what it is doing.
+#[derive(Clone, FromRow)]
+pub struct Record {
+    pub id: String,
+    pub name: String,
+    /// How many times it has been launched.
+    pub epoch: u32,
+    #[sqlx(json)]
+    pub launch: Launch,
+    #[sqlx(json(nullable))]
+    pub run: Option<Run>,
+}
+
+/// One launch, from just before its pane is made until all of it is cleaned up.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub started_at: Timestamp,
+    pub token_digest: String,
+    pub pane: Option<PaneAddress>,
+    /// `None` too if it ended before it could be looked up.
+    pub process: Option<Process>,
+}
+
+impl Record {
+    pub fn pane(&self) -> Option<&PaneAddress> {
+        self.run.as_ref()?.pane.as_ref()
+    }
+}
+
+#[derive(FromRow)]
+pub struct Stored {
+    #[sqlx(flatten)]
+    pub record: Record,
+    #[sqlx(json)]
+    pub condition: Condition,
+    #[sqlx(json)]
+    pub last_turn: LastTurn,
+    pub queued: u32,
+}
+
+pub async fn all(database: &SqlitePool) -> Result<Vec<Stored>> {
+    let select = "SELECT *, (SELECT count(*) FROM requests WHERE agent_id = agents.id AND state = 'queued') AS queued
+                  FROM agents";
+    Ok(sqlx::query_as(select).fetch_all(database).await?)
+}
+
+pub async fn save(
+    database: &mut SqliteConnection,
+    record: &Record,
+    condition: &Condition,
+) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO agents (id, name, mail_address, epoch, launch, run, condition, last_turn, created_at)
+         VALUES (?1, ?2, lower(?2) || '@houmao.localhost', ?3, ?4, ?5, ?6, ?7, ?8)
+         ON CONFLICT (id) DO UPDATE SET name = ?2, epoch = ?3, launch = ?4, run = ?5, condition = ?6",
+    )
+    .bind(&record.id)
+    .bind(&record.name)
+    .bind(record.epoch)
+    .bind(Json(&record.launch))
+    .bind(record.run.as_ref().map(Json))
+    .bind(Json(condition))
+    .bind(Json(LastTurn::default()))
+    .bind(Timestamp::now().millis())
+    .execute(database)
+    .await?;
+    Ok(())
+}
+
+pub async fn save_condition(
+    database: &mut SqliteConnection,
+    id: &str,
+    condition: &Condition,
+    last_turn: &LastTurn,
+) -> Result<()> {
+    let update = sqlx::query("UPDATE agents SET condition = ?, last_turn = ? WHERE id = ?");
+    update.bind(Json(condition)).bind(Json(last_turn)).bind(id).execute(database).await?;
+    Ok(())
+}
+
+pub async fn delete(database: &mut SqliteConnection, id: &str) -> Result<()> {
+    sqlx::query("DELETE FROM agents WHERE id = ?").bind(id).execute(database).await?;
+    Ok(())
+}

@@ -1,0 +1,268 @@
+use anyhow::Result;
+use houmao_api::Timestamp;
+use houmao_api::request::{Delivery, Request, RequestState, Source, TokenUse};
+use sqlx::sqlite::SqliteRow;
+use sqlx::types::Json;
+use sqlx::{Row, SqliteConnection, SqlitePool};
+use uuid::Uuid;
+
+use crate::link::{Ending, Receipt};
+
+#[derive(Clone)]
+pub struct NewRequest {
+    pub source: Source,
+    pub prompt: String,
+    pub idempotency_key: Option<String>,
+}
+
+pub enum Inserted {
+    New(String),
+    /// Its key was used before, for the same request.
+    Repeat(String),
+    /// Its key was used before, for another.
+    Clash,
+}
+
+/// A request that is `delivering` or `running`.
+#[derive(Clone, PartialEq)]
+pub struct Active {
+    pub id: String,
+    pub source: Source,
+    pub state: RequestState,
+}
+
+fn word(value: impl Into<&'static str>) -> &'static str {
+    value.into()
+}
+
+/// What `new`'s idempotency key was used for, if it was.
+pub async fn earlier(
+    database: &mut SqliteConnection,
+    agent_id: &str,
+    new: &NewRequest,
+) -> Result<Option<Inserted>> {
+    let Some(key) = &new.idempotency_key else { return Ok(None) };
+    let found: Option<(String, bool)> = sqlx::query_as(
+        "SELECT id, text = ? AND source = ? FROM requests JOIN prompts USING (seq)
+         WHERE agent_id = ? AND idempotency_key = ?",
+    )
+    .bind(&new.prompt)
+    .bind(word(new.source))
+    .bind(agent_id)
+    .bind(key)
+    .fetch_optional(database)
+    .await?;
+    Ok(found.map(|(id, same)| if same { Inserted::Repeat(id) } else { Inserted::Clash }))
+}
+
+pub async fn insert(
+    database: &mut SqliteConnection,
+    agent_id: &str,
+    new: &NewRequest,
+    state: RequestState,
+) -> Result<Inserted> {
+    if let Some(earlier) = earlier(database, agent_id, new).await? {
+        return Ok(earlier);
+    }
+    let id = format!("req-{}", Uuid::now_v7().simple());
+    sqlx::query(
+        "INSERT INTO requests (id, agent_id, idempotency_key, source, state, created_at) VALUES (?, ?, ?, ?, ?, ?);
+         INSERT INTO prompts VALUES (last_insert_rowid(), ?)",
+    )
+    .bind(&id)
+    .bind(agent_id)
+    .bind(&new.idempotency_key)
+    .bind(word(new.source))
+    .bind(word(state))
+    .bind(Timestamp::now().millis())
+    .bind(&new.prompt)
+    .execute(database)
+    .await?;
+    Ok(Inserted::New(id))
+}
+
+fn read_active(row: &SqliteRow) -> Result<Active> {
+    Ok(Active {
+        id: row.try_get("id")?,
+        source: parse(row, "source")?,
+        state: parse(row, "state")?,
+    })
+}
+
+/// Marks the oldest queued request `delivering`, and returns it with its prompt.
+pub async fn claim(
+    database: &mut SqliteConnection,
+    agent_id: &str,
+) -> Result<Option<(Active, String)>> {
+    let rows = sqlx::query(
+        "UPDATE requests SET state = 'delivering'
+         WHERE seq = (SELECT min(seq) FROM requests WHERE agent_id = ? AND state = 'queued')
+         RETURNING id, source, state, (SELECT text FROM prompts WHERE prompts.seq = requests.seq) AS prompt",
+    );
+    let rows = rows.bind(agent_id).fetch_all(database).await?;
+    rows.first().map(|row| Ok((read_active(row)?, row.try_get("prompt")?))).transpose()
+}
+
+pub async fn active(database: &SqlitePool, agent_id: &str) -> Result<Vec<Active>> {
+    let select = "SELECT id, source, state FROM requests INDEXED BY requests_by_state
+                  WHERE agent_id = ? AND state IN ('delivering', 'running') ORDER BY seq";
+    sqlx::query(select).bind(agent_id).fetch_all(database).await?.iter().map(read_active).collect()
+}
+
+/// A change to a request that has not ended.
+#[derive(Clone)]
+pub struct Progress {
+    pub id: String,
+    pub state: RequestState,
+    /// The delivery is never lowered.
+    pub delivery: Delivery,
+    pub submitted_at: Option<Timestamp>,
+    pub tokens: Option<TokenUse>,
+    pub ending: Option<(Ending, Timestamp)>,
+}
+
+impl Progress {
+    pub fn to(id: &str, state: RequestState) -> Self {
+        Self {
+            id: id.into(),
+            state,
+            delivery: Delivery::None,
+            submitted_at: None,
+            tokens: None,
+            ending: None,
+        }
+    }
+
+    pub fn ended(id: &str, ending: Ending, delivery: Delivery) -> Self {
+        let state = ending.state;
+        Self { delivery, ending: Some((ending, Timestamp::now())), ..Self::to(id, state) }
+    }
+}
+
+pub async fn advance(database: &mut SqliteConnection, progress: &Progress) -> Result<()> {
+    let ending = progress.ending.as_ref();
+    // A direct prompt that was refused gives up its key, so that a retry is tried and not replayed.
+    sqlx::query(
+        "UPDATE requests SET state = ?2, answer = ?6, detail = ?7, ended_at = ?8,
+             delivery = iif(delivery = 'confirmed' OR ?3 = 'none', delivery, ?3),
+             submitted_at = coalesce(submitted_at, ?4), tokens = coalesce(?5, tokens),
+             idempotency_key = iif(source = 'direct' AND ?8 IS NOT NULL AND ?3 = 'none' AND delivery = 'none',
+                 NULL, idempotency_key)
+         WHERE id = ?1 AND ended_at IS NULL",
+    )
+    .bind(&progress.id)
+    .bind(word(progress.state))
+    .bind(word(progress.delivery))
+    .bind(progress.submitted_at.map(Timestamp::millis))
+    .bind(progress.tokens.map(Json))
+    .bind(ending.and_then(|(ending, _)| ending.answer.as_deref()))
+    .bind(ending.and_then(|(ending, _)| ending.detail.as_deref()))
+    .bind(ending.map(|(_, at)| at.millis()))
+    .execute(database)
+    .await?;
+    Ok(())
+}
+
+/// Records what became known after a request had ended.
+pub async fn amend(database: &mut SqliteConnection, receipt: &Receipt) -> Result<()> {
+    sqlx::query(
+        "UPDATE requests SET delivery = iif(?2 = 'confirmed', ?2, delivery), tokens = coalesce(?3, tokens)
+         WHERE id = ?1 AND ended_at IS NOT NULL",
+    )
+    .bind(&receipt.request_id)
+    .bind(word(receipt.delivery))
+    .bind(receipt.tokens.map(Json))
+    .execute(database)
+    .await?;
+    Ok(())
+}
+
+/// Cancels one queued request, or all of an agent's. Returns how many that was.
+pub async fn cancel_queued(
+    database: &mut SqliteConnection,
+    agent_id: &str,
+    id: Option<&str>,
+    detail: &str,
+) -> Result<u32> {
+    macro_rules! cancel {
+        ($which:literal) => {
+            sqlx::query(concat!(
+                "UPDATE requests SET state = 'cancelled', detail = ?, ended_at = ?
+                 WHERE agent_id = ? AND state = 'queued'",
+                $which
+            ))
+            .bind(detail)
+            .bind(Timestamp::now().millis())
+            .bind(agent_id)
+        };
+    }
+    let update = id.map_or_else(|| cancel!(""), |id| cancel!(" AND id = ?").bind(id));
+    Ok(update.execute(database).await?.rows_affected().try_into()?)
+}
+
+fn parse<T: std::str::FromStr<Err = strum::ParseError>>(
+    row: &SqliteRow,
+    column: &str,
+) -> Result<T> {
+    Ok(row.try_get::<&str, _>(column)?.parse()?)
+}
+
+fn read(row: &SqliteRow) -> Result<Request> {
+    let time =
+        |column| anyhow::Ok(row.try_get::<Option<i64>, _>(column)?.map(Timestamp::from_millis));
+    Ok(Request {
+        request_id: row.try_get("id")?,
+        agent_id: row.try_get("agent_id")?,
+        source: parse(row, "source")?,
+        state: parse(row, "state")?,
+        delivery: parse(row, "delivery")?,
+        held_by: None,
+        detail: row.try_get("detail")?,
+        prompt: row.try_get("prompt")?,
+        answer: row.try_get("answer")?,
+        tokens: row.try_get::<Option<Json<_>>, _>("tokens")?.map(|Json(tokens)| tokens),
+        created_at: Timestamp::from_millis(row.try_get("created_at")?),
+        submitted_at: time("submitted_at")?,
+        ended_at: time("ended_at")?,
+    })
+}
+
+pub async fn get(database: &SqlitePool, agent_id: &str, id: &str) -> Result<Option<Request>> {
+    let select = "SELECT requests.*, text AS prompt FROM requests JOIN prompts USING (seq) WHERE id = ? AND agent_id = ?";
+    sqlx::query(select)
+        .bind(id)
+        .bind(agent_id)
+        .fetch_optional(database)
+        .await?
+        .as_ref()
+        .map(read)
+        .transpose()
+}
+
+/// Newest first, with prompts and answers cut short.
+pub async fn list(
+    database: &SqlitePool,
+    agent_id: &str,
+    state: Option<RequestState>,
+    before: Option<&str>,
+    limit: u32,
+) -> Result<Vec<Request>> {
+    macro_rules! list {
+        ($which:literal) => {
+            sqlx::query(concat!(
+                "SELECT id, agent_id, source, state, delivery, detail, tokens, created_at, submitted_at, ended_at,
+                     substr(text, 1, 200) AS prompt, substr(answer, 1, 200) AS answer
+                 FROM requests JOIN prompts USING (seq)
+                 WHERE agent_id = ?1 AND seq < coalesce((SELECT seq FROM requests WHERE id = ?2), 1 << 62)",
+                $which,
+                " ORDER BY seq DESC LIMIT ?3"
+            ))
+            .bind(agent_id)
+            .bind(before)
+            .bind(limit)
+        };
+    }
+    let select =
+        state.map_or_else(|| list!(""), |state| list!(" AND state = ?4").bind(word(state)));
+    select.fetch_all(database).await?.iter().map(read).collect()
+}

@@ -1,0 +1,172 @@
+//! Starting a gateway worker, and calling it.
+
+use std::collections::HashMap;
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use axum::http::HeaderMap;
+use houmao_api::agent::Manifest;
+use houmao_api::contract::Backend;
+use houmao_api::gateway::{
+    Connectivity, Execution, ExecutionMode, GatewayHealth, GatewayStatus, Recovery,
+    RequestAdmission, SurfaceEligibility,
+};
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncBufRead, Lines};
+use tokio::process::Command;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+use uuid::Uuid;
+
+use super::Daemon;
+use super::store::agents::Record;
+use crate::http::{self, ApiError, ApiResult, Client};
+use crate::link::{self, Assignment, Hello, Reply, Report, Timings};
+use crate::process::Process;
+use crate::provider::Provider;
+use crate::run::{create_private_dir, write_json};
+
+/// `houmao-mgr` gives up after 15 seconds.
+const PATIENCE: Duration = Duration::from_secs(12);
+
+/// The workers that have been started and have yet to say hello.
+#[derive(Default)]
+pub struct Tickets(Mutex<HashMap<String, oneshot::Sender<Hello>>>);
+
+impl Tickets {
+    /// Returns whether anyone was waiting for this worker.
+    pub fn redeem(&self, hello: Hello) -> bool {
+        let waiting = self.0.lock().remove(&hello.ticket);
+        waiting.is_some_and(|waiting| waiting.send(hello).is_ok())
+    }
+}
+
+#[derive(Clone)]
+pub struct Worker {
+    pub client: Client,
+    pub process: Process,
+}
+
+impl Worker {
+    pub async fn call<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        body: &impl Serialize,
+    ) -> ApiResult<Reply<T>> {
+        let silent = |_| ApiError::unavailable("The gateway did not answer in time.");
+        timeout(PATIENCE, self.client.post(path, body)).await.map_err(silent)?
+    }
+
+    pub async fn end(self) {
+        Process::end_all(&[self.process], Duration::from_millis(500)).await;
+    }
+}
+
+pub struct Reports(Lines<Box<dyn AsyncBufRead + Send + Unpin>>);
+
+impl Reports {
+    /// An error means that the worker is gone.
+    pub async fn next(&mut self) -> Result<Report> {
+        Ok(serde_json::from_str(&self.0.next_line().await?.context("the gateway has ended")?)?)
+    }
+}
+
+impl Record {
+    /// The status of a gateway that is not attached. A worker fills in its own part.
+    pub fn gateway_status(&self) -> GatewayStatus {
+        GatewayStatus {
+            attach_identity: self.id.clone(),
+            backend: Backend::LocalInteractive,
+            tmux_session_name: self.session_name(),
+            gateway_health: GatewayHealth::NotAttached,
+            managed_agent_connectivity: Connectivity::Unavailable,
+            managed_agent_recovery: Recovery::Idle,
+            request_admission: RequestAdmission::BlockedUnavailable,
+            terminal_surface_eligibility: SurfaceEligibility::Unknown,
+            active_execution: Execution::Idle,
+            execution_mode: ExecutionMode::TmuxAuxiliaryWindow,
+            queue_depth: 0,
+            gateway_host: None,
+            gateway_port: None,
+            gateway_tmux_window_id: None,
+            gateway_tmux_window_index: None,
+            gateway_tmux_pane_id: None,
+            managed_agent_instance_epoch: self.epoch,
+            managed_agent_instance_id: self.run.as_ref().map(|run| run.id.clone()),
+        }
+    }
+
+    pub fn session_name(&self) -> String {
+        self.pane().map_or_else(|| format!("agent-{}", self.name), |pane| pane.session_name.clone())
+    }
+}
+
+impl Daemon {
+    pub(super) fn write_manifest(&self, record: &Record) -> Result<()> {
+        let (agent_id, agent_name) = (record.id.clone(), record.name.clone());
+        let manifest =
+            Manifest { agent_id, agent_name, api_base_url: self.instance.api_base_url.clone() };
+        create_private_dir(&self.state.agent(&record.id))?;
+        write_json(&self.state.manifest(&record.id), &manifest)
+    }
+
+    /// Starts a worker, which ends any earlier one before it reads the ledger.
+    pub(super) async fn start_worker(&self, record: &Record) -> Result<(Worker, Reports)> {
+        let ticket = Uuid::new_v4().to_string();
+        let (greeted, hello) = oneshot::channel();
+        self.tickets.0.lock().insert(ticket.clone(), greeted);
+        let started = async {
+            self.spawn_worker(record, &ticket).await?;
+            let (process, address) = hello.await?.listening.map_err(|why| anyhow!(why))?;
+            let worker = Worker { client: Client::new("gateway", address), process };
+            let reports = worker.client.get(link::REPORTS, HeaderMap::new()).await;
+            let reports = reports.map_err(|error| anyhow!(error.problem.detail))?;
+            Ok((worker, Reports(http::lines(reports))))
+        };
+        let started = timeout(PATIENCE, started).await;
+        self.tickets.0.lock().remove(&ticket);
+        started.context("the gateway did not start")?
+    }
+
+    async fn spawn_worker(&self, record: &Record, ticket: &str) -> Result<()> {
+        let (run, pane) =
+            record.run.as_ref().zip(record.pane()).context("the agent has no pane")?;
+        // Without a session there is still evidence to settle, which a background worker can do.
+        let session_id = pane.session_id().await?;
+        let execution_mode = match session_id {
+            Some(_) => ExecutionMode::TmuxAuxiliaryWindow,
+            None => ExecutionMode::DetachedProcess,
+        };
+        let assignment = Assignment {
+            ticket: ticket.into(),
+            tool: record.launch.tool.clone(),
+            profile: Provider::named(&record.launch.tool)?.profile(&self.overrides)?.1,
+            pane: pane.clone(),
+            process: run.process.clone(),
+            trust: record.launch.trust,
+            timings: Timings::default(),
+            status: GatewayStatus { execution_mode, ..record.gateway_status() },
+            daemon: self.address,
+        };
+        let folder = self.state.run(&record.id, &run.id);
+        write_json(&folder.assignment(), &assignment)?;
+        self.write_manifest(record)?;
+
+        let program = [self.houmaod.as_os_str(), "gateway".as_ref(), folder.0.as_os_str()];
+        match session_id {
+            Some(session_id) => pane.open_window(&session_id, "gateway", &program).await,
+            None => {
+                let mut command = Command::new(program[0]);
+                command
+                    .args(&program[1..])
+                    .stdin(Stdio::null())
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::null());
+                command.spawn().map(drop).context("cannot start the gateway")
+            }
+        }
+    }
+}

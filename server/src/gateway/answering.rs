@@ -1,0 +1,95 @@
+//! Answering a dialog, with a look after every key and never a blind Enter.
+
+use std::time::Duration;
+
+use houmao_api::activity::Dialog;
+use tokio::time::{Instant, timeout_at};
+
+use super::driver::Driver;
+use crate::http::{ApiError, ApiResult};
+use crate::provider::{Reply, choose};
+
+/// How long a key gets to show. A CLI may ignore keys just after it opens a dialog.
+const KEY_PAUSE: Duration = Duration::from_millis(700);
+const TRIES: usize = 3;
+
+impl Driver {
+    /// Returns the words of the answer that was given.
+    pub(super) async fn answer(&mut self, answer: &str) -> ApiResult<String> {
+        self.look().await?;
+        let dialog = self.dialog().ok_or_else(|| {
+            ApiError::conflict("no_dialog", "The agent is not showing a dialog. Nothing was typed.")
+        })?;
+        let (words, taken) = match choose(&dialog, answer)
+            .map_err(|why| ApiError::invalid("no_such_choice", why))?
+        {
+            Reply::Escape => ("Escape".into(), self.press("\x1b", &dialog).await?),
+            Reply::Text(text) => {
+                ("the text".into(), self.press(&format!("{text}\r"), &dialog).await?)
+            }
+            Reply::Choice(number) => {
+                (format!("`{}`", dialog.choices[number - 1]), self.pick(dialog, number).await?)
+            }
+        };
+        let unmoved = || ApiError::conflict("not_answered", "The dialog did not take the answer.");
+        taken.then_some(words).ok_or_else(unmoved)
+    }
+
+    async fn pick(&mut self, mut dialog: Dialog, number: usize) -> ApiResult<bool> {
+        let mut ignored = 0;
+        while let Some(selected) =
+            dialog.selected.filter(|selected| *selected != number && ignored < TRIES)
+        {
+            let mode = if self.eyes.screen.application_cursor_keys { 'O' } else { '[' };
+            let arrow = format!("\x1b{mode}{}", if selected < number { 'B' } else { 'A' });
+            self.press(&arrow, &dialog).await?;
+            // Enter must not go to another question that has taken this one's place.
+            let Some(now) = self.dialog().filter(|now| now.choices == dialog.choices) else {
+                return Ok(false);
+            };
+            let closer =
+                now.selected.is_some_and(|now| now.abs_diff(number) < selected.abs_diff(number));
+            ignored += usize::from(!closer);
+            dialog = now;
+        }
+        if dialog.selected != Some(number) {
+            // No pointer, or one that arrows do not move: the menu takes its number.
+            let before = self.eyes.screen.cursor_line().to_owned();
+            let changed = self.press(&number.to_string(), &dialog).await?;
+            let echoed = self.eyes.screen.cursor_line().strip_prefix(&before).map(str::trim)
+                == Some(&number.to_string());
+            let pointed = self
+                .dialog()
+                .filter(|now| now.choices == dialog.choices && now.selected == Some(number));
+            if !echoed && pointed.is_none() {
+                return Ok(changed);
+            }
+            dialog = pointed.unwrap_or(dialog);
+        }
+        self.press("\r", &dialog).await
+    }
+
+    /// Types `keys`, and returns whether the dialog changed or closed in time.
+    async fn press(&mut self, keys: &str, dialog: &Dialog) -> ApiResult<bool> {
+        self.eyes.pane.write(keys, false).await?;
+        let deadline = Instant::now() + KEY_PAUSE;
+        loop {
+            let in_time = timeout_at(deadline, self.eyes.stimulus()).await.is_ok();
+            self.look().await?;
+            let same = self.tracker.shows(dialog);
+            if !same
+                || (!in_time && !self.eyes.pane.has_unread_input())
+                || deadline.elapsed() > 4 * KEY_PAUSE
+            {
+                return Ok(!same);
+            }
+            if !in_time {
+                tokio::time::sleep(KEY_PAUSE / 10).await;
+            }
+        }
+    }
+
+    fn dialog(&self) -> Option<Dialog> {
+        self.tracker.dialog().cloned()
+    }
+}

@@ -1,0 +1,87 @@
+//! The gateway worker: one process for each agent, which observes its pane and types into it. It
+//! never opens the database, and can be killed at any moment.
+
+mod answering;
+mod driver;
+mod eyes;
+mod routes;
+mod tracker;
+mod transcript;
+
+use std::fs::{File, TryLockError};
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use houmao_api::gateway::{ExecutionMode, GatewayHealth, GatewayStatus};
+use tokio::net::TcpListener;
+
+use self::driver::Driver;
+use crate::access::Guard;
+use crate::http::{self, Client};
+use crate::link::{self, Assignment, Hello};
+use crate::process::Process;
+use crate::run::{RunDir, read_json};
+
+pub async fn work(run: RunDir) -> Result<()> {
+    let assignment: Assignment = read_json(&run.assignment())?;
+    let daemon = Client::new("daemon", assignment.daemon);
+    let greet = async |listening| {
+        let hello = Hello { ticket: assignment.ticket.clone(), listening };
+        daemon.post::<()>(link::HELLO, &hello).await.map_err(|error| anyhow!(error.problem.detail))
+    };
+    let (_lock, process, listener, mut driver) = match prepare(&run, &assignment).await {
+        Ok(prepared) => prepared,
+        Err(error) => return greet(Err(format!("{error:#}"))).await.and(Err(error)),
+    };
+    let address = listener.local_addr()?;
+    let mut status = GatewayStatus {
+        gateway_health: GatewayHealth::Healthy,
+        gateway_host: Some(address.ip().to_string()),
+        gateway_port: Some(address.port()),
+        ..assignment.status.clone()
+    };
+    if status.execution_mode == ExecutionMode::TmuxAuxiliaryWindow {
+        let pane_id = std::env::var("TMUX_PANE")?;
+        let [id, index] = driver.eyes.pane.window_of(&pane_id).await?;
+        status.gateway_tmux_pane_id = Some(pane_id);
+        (status.gateway_tmux_window_id, status.gateway_tmux_window_index) = (Some(id), Some(index));
+        println!("The Houmao Pair gateway of this agent listens on http://{address}.");
+    } else {
+        // Out of reach of the daemon's terminal and its Ctrl+C.
+        rustix::process::setsid()?;
+    }
+    greet(Ok((process, address))).await?;
+
+    let routes = routes::router(driver.handle(), daemon.clone(), status);
+    tokio::select! {
+        served = http::serve(listener, routes, Guard::OwnerOnly, std::future::pending()) => Ok(served?),
+        driven = driver.drive() => driven,
+    }
+}
+
+async fn prepare(
+    run: &RunDir,
+    assignment: &Assignment,
+) -> Result<(File, Process, TcpListener, Driver)> {
+    let process = Process::find(std::process::id().cast_signed()).context("cannot read /proc")?;
+    let lock = take_over(run, &process).await?;
+    let listener = TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).await?;
+    Ok((lock, process, listener, Driver::start(run, assignment).await?))
+}
+
+/// Becomes the one worker of this launch, ending the one before it.
+async fn take_over(run: &RunDir, process: &Process) -> Result<File> {
+    let mut lock = File::options().read(true).append(true).create(true).open(run.worker_lock())?;
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        let mut holder = String::new();
+        lock.read_to_string(&mut holder)?;
+        let holder = serde_json::from_str(&holder).context("another worker is starting")?;
+        Process::end_all(&[holder], Duration::from_secs(1)).await;
+    }
+    lock.try_lock().context("another worker holds this agent")?;
+    lock.set_len(0)?;
+    lock.write_all(&serde_json::to_vec(process)?)?;
+    Ok(lock)
+}

@@ -1,0 +1,252 @@
+//! The worker's state machine: from what was seen and heard to the agent's condition, each
+//! request's receipt and the next keystroke. It does no I/O and reads no clock.
+
+mod condition;
+mod hearing;
+mod leftover;
+mod receipts;
+mod senses;
+mod turn;
+mod typing;
+
+use std::time::Duration;
+
+use houmao_api::activity::{Condition, Hold};
+use houmao_api::contract::LastTurn;
+use houmao_api::gateway::AdmissionPolicy;
+use houmao_api::request::{Delivery, RequestState};
+use serde::{Deserialize, Serialize};
+
+use self::leftover::Leftover;
+use self::receipts::Receipts;
+use self::senses::Senses;
+pub use self::senses::{Observation, Sight};
+use self::turn::Turn;
+use self::typing::Typing;
+use crate::link::{Ending, Receipt, Refusal, Timings};
+use crate::provider::{Fingerprint, Paste, Usage};
+use crate::run::Transcript;
+
+/// What must outlive the worker. It is saved before each action, so that the next worker knows
+/// what may have been typed.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Ledger {
+    started: bool,
+    had_a_turn: bool,
+    /// The CLI's hooks reach us.
+    hooked: bool,
+    /// The line at which a program with no input box waits.
+    known_prompt: Option<String>,
+    typing: Option<Typing>,
+    turn: Option<Turn>,
+    leftover: Option<Leftover>,
+    /// The last request that ended unconfirmed, in case evidence comes after all.
+    doubtful: Option<(String, Fingerprint)>,
+    last_turn_id: Option<String>,
+    last_turn: LastTurn,
+    receipts: Receipts,
+    condition: Condition,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Action {
+    Paste(String),
+    Enter,
+    /// A space, which shows whether the CLI is taking input, and which it trims from a prompt.
+    Probe,
+    Backspace(usize),
+    EraseRows(usize),
+    Interrupt,
+    /// Read the turn's answer off the screen, and give it to [`Tracker::take_answer`].
+    ReadAnswer,
+}
+
+/// How closely the pane needs watching.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// The next redraw probably settles something.
+    Eager,
+    /// Time alone can change the verdict.
+    Watchful,
+    /// Only an event can.
+    Resting,
+}
+
+/// A turn that has ended, whose usage the transcript has or soon will.
+#[derive(Debug, Clone)]
+pub struct EndedTurn {
+    pub request_id: Option<String>,
+    pub turn_id: String,
+    pub transcript: Transcript,
+}
+
+pub struct Tracker {
+    ledger: Ledger,
+    senses: Senses,
+    /// The driver is about to accept a folder-trust dialog, so that one does not block.
+    pub trusting: bool,
+    wants_interrupt: bool,
+    interrupted_at: Option<Duration>,
+    doubted_since: Option<Duration>,
+    ended_turns: Vec<EndedTurn>,
+}
+
+impl Tracker {
+    pub fn new(ledger: Ledger, timings: Timings) -> Self {
+        Self {
+            ledger,
+            senses: Senses::new(timings),
+            trusting: false,
+            wants_interrupt: false,
+            interrupted_at: None,
+            doubted_since: None,
+            ended_turns: Vec::new(),
+        }
+    }
+
+    pub fn observe(&mut self, mut observation: Observation) {
+        let hooks = std::mem::take(&mut observation.hooks);
+        self.senses.update(observation);
+        for hook in hooks {
+            self.hear(hook);
+        }
+        if self.senses.is_dead() {
+            self.abandon_typing();
+            self.abandon_turn();
+        } else {
+            self.notice_start();
+        }
+    }
+
+    /// Draws conclusions until something has to be done. Save the ledger, do it, and ask again.
+    pub fn step(&mut self) -> Option<Action> {
+        let mut action = None;
+        if self.senses.is_live() {
+            action = (self.step_leftover())
+                .or_else(|| self.step_typing())
+                .or_else(|| self.step_interrupt())
+                .or_else(|| self.step_turn());
+        }
+        self.update_condition(false);
+        action
+    }
+
+    /// Takes a prompt if the agent can. Taking the same request again changes nothing.
+    pub fn submit(
+        &mut self,
+        id: &str,
+        paste: Paste,
+        policy: AdmissionPolicy,
+    ) -> Result<(), Refusal> {
+        if self.ledger.receipts.holds(id) {
+            return Ok(());
+        }
+        self.update_condition(true);
+        let steers = match self.ledger.condition.held_by {
+            None => false,
+            Some(Hold::Working) if policy != AdmissionPolicy::ReadyOnly => {
+                self.may_steer(policy)?;
+                true
+            }
+            Some(hold) => return Err(Refusal::Held(hold)),
+        };
+        self.ledger.receipts.open(id);
+        self.ledger.typing = Some(Typing::new(id, paste, steers));
+        self.sweep_leftover();
+        Ok(())
+    }
+
+    fn may_steer(&self, policy: AdmissionPolicy) -> Result<(), Refusal> {
+        let steered = self.ledger.turn.as_ref().is_some_and(|turn| !turn.steering.is_empty());
+        if self.ledger.typing.is_some() || (steered && policy == AdmissionPolicy::IfNoPending) {
+            return Err(Refusal::PendingInput);
+        }
+        match self.senses.composer() {
+            Some(composer) if composer.is_empty() => Ok(()),
+            Some(_) => Err(Refusal::Held(Hold::Draft)),
+            None => Err(Refusal::Held(Hold::Unknown)),
+        }
+    }
+
+    /// Ends a request that has not been submitted. Returns whether it did.
+    pub fn withdraw(&mut self, id: &str, ending: Ending) -> bool {
+        let unsent = self.ledger.receipts.delivery(id) == Some(Delivery::None);
+        let typing = self.ledger.typing.take_if(|typing| unsent && typing.request_id == id);
+        typing.map(|typing| self.give_up(typing, ending)).is_some()
+    }
+
+    /// Returns whether there was anything to interrupt.
+    pub fn interrupt(&mut self) -> bool {
+        let ending = Ending::new(RequestState::Interrupted, "Interrupted before it was submitted.");
+        let typing = self.ledger.typing.as_ref().map(|typing| typing.request_id.clone());
+        let withdrawn = typing.is_some_and(|id| self.withdraw(&id, ending));
+        self.wants_interrupt = self.ledger.typing.is_some() || self.ledger.turn.is_some();
+        withdrawn || self.wants_interrupt
+    }
+
+    pub fn pace(&self) -> Pace {
+        let Ledger { typing, turn, leftover, condition, started, hooked, .. } = &self.ledger;
+        let needs_a_person = matches!(condition.held_by, Some(Hold::Dialog | Hold::Draft));
+        let ending = turn.as_ref().is_some_and(|turn| turn.ending.is_some());
+        let waking = !started && (*hooked || self.senses.signal.is_some());
+        if self.senses.is_dead() || (needs_a_person && self.senses.has_rested()) {
+            Pace::Resting
+        } else if !needs_a_person && (typing.is_some() || ending || waking) {
+            Pace::Eager
+        } else if turn.is_some()
+            || !started
+            || !self.senses.is_live()
+            || !self.senses.has_rested()
+            || leftover.as_ref().is_some_and(|leftover| leftover.sweeping)
+        {
+            Pace::Watchful
+        } else {
+            Pace::Resting
+        }
+    }
+
+    pub fn note_usage(&mut self, request_id: Option<&str>, usage: Usage) {
+        let left = &mut self.ledger.condition.context_left_percent;
+        *left = usage.context_left_percent.or(*left);
+        if let (Some(id), Some(tokens)) = (request_id, usage.tokens) {
+            self.ledger.receipts.update(id, |receipt| receipt.tokens = Some(tokens));
+        }
+    }
+
+    pub fn note_stored(&mut self, request_ids: &[String]) {
+        self.ledger.receipts.note_stored(request_ids);
+    }
+
+    pub fn take_ended_turns(&mut self) -> Vec<EndedTurn> {
+        std::mem::take(&mut self.ended_turns)
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+}
+
+impl Ledger {
+    pub fn condition(&self) -> &Condition {
+        &self.condition
+    }
+
+    pub fn last_turn(&self) -> &LastTurn {
+        &self.last_turn
+    }
+
+    pub fn receipts(&self) -> impl Iterator<Item = &Receipt> {
+        self.receipts.iter()
+    }
+
+    pub fn known_prompt(&self) -> Option<&str> {
+        self.known_prompt.as_deref()
+    }
+
+    pub fn had_a_turn(&self) -> bool {
+        self.had_a_turn
+    }
+}
+
+#[cfg(test)]
+mod tests;

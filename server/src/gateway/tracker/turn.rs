@@ -1,0 +1,258 @@
+//! A turn, from the first sign of work until the evidence says how it ended.
+
+use std::time::Duration;
+
+use houmao_api::contract::{LastTurn, TurnResult};
+use houmao_api::request::{Delivery, RequestState};
+use serde::{Deserialize, Serialize};
+
+use super::leftover::Leftover;
+use super::senses::Senses;
+use super::typing::Typing;
+use super::{Action, EndedTurn, Tracker};
+use crate::link::{Ending, Stage};
+use crate::provider::{Fingerprint, Likeness, Mark, Signal};
+use crate::run::Transcript;
+
+/// How long after an idle signal the end hook, or a held-back steering prompt's turn, can come.
+const LATE: Duration = Duration::from_millis(400);
+/// Two Escapes in a row open a dialog in some CLIs, and two Ctrl+C quit some programs.
+const BETWEEN_INTERRUPTS: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Turn {
+    /// The CLI's id for it.
+    pub id: Option<String>,
+    /// A hook announced it.
+    pub heard: bool,
+    pub transcript: Option<Transcript>,
+    request: Option<String>,
+    pub steering: Vec<String>,
+    /// The last request that went in, and its text.
+    pub prompt: Option<(String, Fingerprint)>,
+    is_command: bool,
+    /// The conversation on the screen before it.
+    conversation: u64,
+    box_was_empty: bool,
+    worked: bool,
+    signalled_work: bool,
+    we_interrupted: bool,
+    /// What a hook said. The turn is over when the CLI is also at rest.
+    pub ending: Option<Ending>,
+    #[serde(skip)]
+    calm_since: Option<Duration>,
+}
+
+impl Turn {
+    pub fn following(id: Option<String>, steering: Vec<String>, ending: Ending) -> Self {
+        Self { id, heard: true, steering, ending: Some(ending), ..Self::default() }
+    }
+
+    /// Whether a prompt accepted under `id` begins another turn, and does not steer this one.
+    pub fn is_followed_by(&self, id: &Option<String>) -> bool {
+        let differs = self.id.is_some() && id.is_some() && self.id != *id;
+        differs || (self.ending.is_some() && (id.is_none() || self.id.is_none()))
+    }
+
+    fn watch(&mut self, senses: &Senses) {
+        self.signalled_work |= senses.signalled_work || senses.signal == Some(Signal::Working);
+        self.worked |= self.signalled_work || senses.is_working();
+        self.box_was_empty |= senses.composer().is_some_and(|composer| composer.is_empty());
+        let waits_for_a_person = match self.ending {
+            Some(_) => senses.signal == Some(Signal::Blocked),
+            None => senses.open_composer().is_none(),
+        };
+        let calm = !senses.is_working() && !waits_for_a_person && !senses.has_unread_input;
+        self.calm_since = calm.then(|| self.calm_since.unwrap_or(senses.now));
+    }
+
+    fn left_a_trace(&self, senses: &Senses) -> bool {
+        self.worked || (senses.conversation() != self.conversation && !senses.has_unread_input)
+    }
+
+    fn is_put_back(&self, senses: &Senses) -> bool {
+        let (Some((_, text)), Some(composer)) = (&self.prompt, senses.composer()) else {
+            return false;
+        };
+        (self.box_was_empty || self.worked) && text.likeness(composer) == Likeness::Whole
+    }
+
+    /// The mark at the end of the conversation, unless it is still the last turn's.
+    fn mark<'a>(&self, senses: &'a Senses) -> Option<&'a Mark> {
+        senses.view()?.mark.as_ref().filter(|_| self.box_was_empty && self.left_a_trace(senses))
+    }
+
+    fn is_over(&self, senses: &Senses) -> bool {
+        let timings = &senses.timings;
+        let calm_for = self.calm_since.map(|since| senses.since(since));
+        if self.ending.is_some() {
+            let patience = if self.steering.is_empty() { Duration::ZERO } else { LATE };
+            return calm_for.is_some_and(|calm_for| calm_for >= patience)
+                || senses.still_for() >= timings.stale_active_recovery;
+        }
+        let Some(calm_for) = calm_for else { return false };
+        if self.signalled_work && senses.signals_rest() {
+            return calm_for >= LATE;
+        }
+        let shows_an_end = self.mark(senses).is_some() || self.is_put_back(senses);
+        let expects_no_hook =
+            self.we_interrupted || (!self.heard && (self.is_command || self.left_a_trace(senses)));
+        let patience = match () {
+            () if shows_an_end || expects_no_hook => timings.completion_stability,
+            () if self.worked => timings.stale_active_recovery,
+            () => timings.final_stable_active_recovery,
+        };
+        calm_for.min(senses.still_for()) >= patience
+    }
+
+    /// How a turn ended that no hook reported on. `None` is a completed one.
+    fn misfortune(&self, senses: &Senses) -> Option<Ending> {
+        let interrupted = |detail| Some(Ending::new(RequestState::Interrupted, detail));
+        let failed = |detail: &str| Some(Ending::new(RequestState::Failed, detail));
+        match self.mark(senses) {
+            _ if self.is_put_back(senses) => {
+                interrupted("The turn was interrupted before any output.")
+            }
+            Some(Mark::Failed(error)) => failed(error),
+            _ if self.signalled_work && senses.signal == Some(Signal::Error) => {
+                failed("The agent reported an error.")
+            }
+            _ if self.we_interrupted => interrupted("The turn was interrupted."),
+            Some(Mark::Interrupted) => interrupted("The turn was interrupted in the pane."),
+            Some(Mark::Done) => None,
+            None if self.is_command => None,
+            None if self.heard && self.signalled_work => {
+                interrupted("The turn was ended in the pane.")
+            }
+            None if !self.heard && !self.left_a_trace(senses) => {
+                failed("The agent showed no sign of the prompt after Enter.")
+            }
+            None => None,
+        }
+    }
+}
+
+impl Tracker {
+    pub(super) fn open_turn(&mut self) -> &mut Turn {
+        let conversation = self.senses.conversation();
+        self.ledger.turn.get_or_insert_with(|| Turn { conversation, ..Turn::default() })
+    }
+
+    pub(super) fn join_turn(&mut self, typing: Typing, delivery: Delivery) {
+        let Typing { request_id, text, is_command, conversation, .. } = typing;
+        self.ledger.receipts.deliver(&request_id, delivery, self.senses.wall);
+        self.ledger.receipts.update(&request_id, |receipt| receipt.stage = Stage::Running);
+        self.ledger.had_a_turn = true;
+        let turn = self.open_turn();
+        turn.prompt = Some((request_id.clone(), text));
+        if turn.heard || turn.request.is_some() {
+            turn.steering.push(request_id);
+        } else {
+            (turn.request, turn.is_command, turn.conversation) =
+                (Some(request_id), is_command, conversation);
+        }
+    }
+
+    pub(super) fn step_turn(&mut self) -> Option<Action> {
+        let senses = &self.senses;
+        if self.ledger.started && (senses.is_working() || self.plain_program_is_printing()) {
+            self.open_turn();
+        }
+        let (turn, senses) = (self.ledger.turn.as_mut()?, &self.senses);
+        turn.watch(senses);
+        if let Some((id, _)) =
+            turn.prompt.as_ref().filter(|_| !turn.heard && turn.left_a_trace(senses))
+        {
+            self.ledger.receipts.deliver(id, Delivery::Confirmed, senses.wall);
+        }
+        if !turn.is_over(senses) {
+            return None;
+        }
+        let has_requests = turn.request.is_some() || !turn.steering.is_empty();
+        match turn.ending.clone().or_else(|| turn.misfortune(senses)) {
+            Some(ending) => self.close_current(ending),
+            None if has_requests && !turn.is_command => return Some(Action::ReadAnswer),
+            None => self.take_answer(None),
+        }
+        None
+    }
+
+    fn plain_program_is_printing(&self) -> bool {
+        let senses = &self.senses;
+        senses.plain_line().is_some()
+            && !senses.has_rested()
+            && self.ledger.typing.is_none()
+            && senses.composer().is_some_and(|composer| composer.is_empty())
+    }
+
+    pub fn take_answer(&mut self, answer: Option<String>) {
+        self.close_current(Ending { state: RequestState::Completed, answer, detail: None });
+    }
+
+    fn close_current(&mut self, ending: Ending) {
+        let Some(turn) = self.ledger.turn.take() else { return };
+        if let Some((_, text)) = turn.prompt.as_ref().filter(|_| turn.is_put_back(&self.senses)) {
+            self.ledger.leftover = Some(Leftover::new(text.clone(), self.senses.now, false));
+        }
+        self.senses.work_is_stale = self.senses.is_working();
+        self.learn_prompt_after_turn();
+        self.close(turn, ending);
+    }
+
+    pub(super) fn close(&mut self, turn: Turn, ending: Ending) {
+        let (ledger, wall) = (&mut self.ledger, self.senses.wall);
+        let result = match ending.state {
+            RequestState::Completed => TurnResult::Success,
+            RequestState::Interrupted => TurnResult::Interrupted,
+            _ => TurnResult::KnownFailure,
+        };
+        ledger.last_turn =
+            LastTurn { result, turn_id: turn.request.clone(), updated_at_utc: Some(wall) };
+        ledger.last_turn_id.clone_from(&turn.id);
+        for id in turn.request.iter().chain(&turn.steering) {
+            ledger.receipts.end(id, ending.clone(), wall);
+        }
+        let unconfirmed =
+            |(id, _): &(String, _)| ledger.receipts.delivery(id) != Some(Delivery::Confirmed);
+        if let Some(doubtful) = turn.prompt.filter(unconfirmed) {
+            ledger.doubtful = Some(doubtful);
+        }
+        if let (Some(turn_id), Some(transcript)) = (turn.id, turn.transcript) {
+            self.ended_turns.push(EndedTurn { request_id: turn.request, turn_id, transcript });
+        }
+        self.wants_interrupt = false;
+    }
+
+    pub(super) fn abandon_turn(&mut self) {
+        let Some(turn) = self.ledger.turn.take() else { return };
+        let ending = turn.ending.clone().unwrap_or_else(|| match turn.is_command {
+            true => Ending::new(RequestState::Completed, "The agent exited."),
+            false => Ending::new(RequestState::Failed, "The agent exited during the turn."),
+        });
+        self.close(turn, ending);
+    }
+
+    /// Sends the key once the agent is sure to be at work: earlier, it could be lost or taken for
+    /// something else.
+    pub(super) fn step_interrupt(&mut self) -> Option<Action> {
+        let (ledger, senses) = (&mut self.ledger, &self.senses);
+        self.wants_interrupt &= ledger.turn.is_some() || ledger.typing.is_some();
+        let at_work = match &ledger.turn {
+            Some(turn) => !senses.signals_rest() && (turn.ending.is_none() || senses.is_working()),
+            None => {
+                ledger.typing.as_ref().is_some_and(Typing::is_entered) && senses.dialog().is_some()
+            }
+        };
+        if !self.wants_interrupt || !at_work {
+            return None;
+        }
+        self.wants_interrupt = false;
+        let turn = ledger.turn.get_or_insert_default();
+        let too_soon = self.interrupted_at.is_some_and(|at| senses.since(at) < BETWEEN_INTERRUPTS);
+        if std::mem::replace(&mut turn.we_interrupted, true) && too_soon {
+            return None;
+        }
+        self.interrupted_at = Some(senses.now);
+        Some(Action::Interrupt)
+    }
+}

@@ -1,0 +1,108 @@
+//! Turning a prompt into input that a CLI takes as text and nothing else.
+
+use super::{Fingerprint, Profile};
+
+const OPEN: &str = "\x1b[200~";
+const CLOSE: &str = "\x1b[201~";
+
+/// The prompt with plain newlines, and without the control characters that a terminal obeys.
+pub fn clean(prompt: &str) -> String {
+    let text = prompt.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "").trim_end().into()
+}
+
+#[derive(Debug, Clone)]
+pub struct Paste {
+    /// What to write to the pane, Enter aside.
+    pub input: String,
+    pub fingerprint: Fingerprint,
+    /// It is a slash command, for which a CLI may run no turn.
+    pub is_command: bool,
+}
+
+impl Profile {
+    pub fn paste(&self, prompt: &str) -> Paste {
+        let recipe = &self.paste;
+        let mut text = clean(prompt);
+        if let Some(spaces) = &recipe.tab {
+            text = text.replace('\t', spaces);
+        }
+        if self.composer.is_none() {
+            return Paste { fingerprint: Fingerprint::of(&text), input: text, is_command: false };
+        }
+
+        let first_word = text.split_whitespace().next().unwrap_or_default();
+        let is_command = text.starts_with('/') && first_word.matches('/').count() == 1;
+        if recipe.reserved.as_ref().is_some_and(|reserved| reserved.is_match(text.trim())) {
+            text.push('.');
+        }
+        // A leading `!` would run the prompt in a shell.
+        if text.starts_with('!') {
+            text.insert(0, ' ');
+        }
+        // A final space closes completion popups and disarms a final backslash. The CLI trims it.
+        text.push(' ');
+
+        let mut cuts = vec![0, text.len()];
+        cuts.extend(
+            recipe
+                .split
+                .iter()
+                .flat_map(|split| split.find_iter(&text))
+                .map(|found| text.ceil_char_boundary(found.start() + 1)),
+        );
+        if let Some(longest) = recipe.longest {
+            let mut length = 0;
+            for (index, character) in text.char_indices() {
+                // Counted as JavaScript counts, where an emoji is two.
+                length += character.len_utf16();
+                if character == '\n' || length >= longest {
+                    cuts.push(index + character.len_utf8());
+                    length = 0;
+                }
+            }
+        }
+        cuts.sort_unstable();
+        cuts.dedup();
+        let input = cuts.windows(2).flat_map(|cut| [OPEN, &text[cut[0]..cut[1]], CLOSE]).collect();
+        Paste { input, fingerprint: Fingerprint::of(&text), is_command }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn pastes(input: &str) -> Vec<&str> {
+        input.split_terminator(CLOSE).map(|paste| paste.strip_prefix(OPEN).unwrap()).collect()
+    }
+
+    #[test]
+    fn every_prompt_is_pasted_whole_and_as_text() {
+        let profile = Profile::built_in("claude");
+        let prompts = "(\\PC{0,900}|\r\n|\n|\r|\x1b\\[201~|\x03|a\\.png|!|👍{400}){1,8}";
+        proptest!(crate::seeded(), |(prompt in prompts)| {
+            let input = profile.paste(&prompt).input;
+            let pastes = pastes(&input);
+            let text = pastes.concat();
+            let cleaned = clean(&prompt);
+            prop_assert_eq!(text.trim(), cleaned.trim());
+            prop_assert!(!text.starts_with('!'));
+            prop_assert!(!text.contains(|c: char| c.is_control() && c != '\n' && c != '\t'));
+            for paste in pastes {
+                prop_assert!(paste.encode_utf16().count() <= 800 && paste.matches('\n').count() <= 1);
+                prop_assert!(!paste.contains(".png"));
+            }
+        });
+    }
+
+    #[test]
+    fn only_a_leading_command_word_is_a_command() {
+        let profile = Profile::built_in("codex");
+        assert!(profile.paste("/compact keep it short").is_command);
+        assert!(!profile.paste("/tmp/log is empty").is_command);
+        assert!(!profile.paste(" /compact").is_command);
+    }
+}

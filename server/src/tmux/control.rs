@@ -1,0 +1,80 @@
+//! A control-mode client: commands and pane output over one pipe, with no process per command.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin};
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use super::Tmux;
+use super::wire::{Message, Parser};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Control {
+    _client: Child,
+    commands: ChildStdin,
+    replies: mpsc::UnboundedReceiver<Result<String, String>>,
+    sentinel: String,
+}
+
+impl Control {
+    /// Attaches to a session. `notify` gets all but replies, and `None` when the client has ended.
+    pub fn attach(
+        server: &Tmux,
+        session_id: &str,
+        mut notify: impl FnMut(Option<Message>) + Send + 'static,
+    ) -> Result<Self> {
+        let mut client = server
+            .command()
+            .args(["-C", "attach-session", "-E", "-f", "ignore-size", "-t", session_id])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let commands = client.stdin.take().context("no pipe to tmux")?;
+        let mut lines =
+            BufReader::new(client.stdout.take().context("no pipe from tmux")?).split(b'\n');
+        let (reply, replies) = mpsc::unbounded_channel();
+        tokio::spawn(async move {
+            let mut parser = Parser::default();
+            while let Ok(Some(line)) = lines.next_segment().await {
+                match parser.push(&line) {
+                    Some(Message::Reply(text)) => drop(reply.send(text)),
+                    Some(message) => notify(Some(message)),
+                    None => {}
+                }
+            }
+            notify(None);
+        });
+        Ok(Self {
+            _client: client,
+            commands,
+            replies,
+            sentinel: Uuid::new_v4().simple().to_string(),
+        })
+    }
+
+    /// Runs one line of commands and returns what they printed. After an error the connection may
+    /// be out of step, and should be dropped.
+    pub async fn run(&mut self, line: &str) -> Result<String> {
+        tokio::time::timeout(PATIENCE, self.exchange(line)).await.context("tmux did not answer")?
+    }
+
+    async fn exchange(&mut self, line: &str) -> Result<String> {
+        // A line gives any number of replies, so a command of its own marks the last.
+        let lines = format!("{line}\ndisplay-message -p {}\n", self.sentinel);
+        self.commands.write_all(lines.as_bytes()).await?;
+        let mut printed = String::new();
+        loop {
+            match self.replies.recv().await.ok_or_else(|| anyhow!("tmux closed the connection"))? {
+                Ok(text) if text.trim_end() == self.sentinel => return Ok(printed),
+                Ok(text) => printed += &text,
+                Err(text) => bail!("tmux: {}", text.trim()),
+            }
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Looking at and typing into one pane.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail};
+use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags};
+use rustix::termios::{LocalModes, tcgetattr};
+use tokio::sync::Notify;
+
+use super::control::Control;
+use super::session::fields;
+use super::wire::{Message, quote};
+use super::{PaneAddress, Screen, TAG_OPTION};
+
+/// What the pane has done since it was last asked.
+#[derive(Default)]
+pub struct PaneNews {
+    /// The bodies of the operating-system commands that it printed, such as `7501;state=idle`.
+    pub osc: Vec<String>,
+}
+
+impl vte::Perform for PaneNews {
+    fn osc_dispatch(&mut self, parameters: &[&[u8]], _bell: bool) {
+        self.osc.push(String::from_utf8_lossy(&parameters.join(&b';')).into_owned());
+    }
+}
+
+/// Collects a pane's news, so that a busy pane costs the reader one look and not one per write.
+#[derive(Default)]
+pub struct PaneReader {
+    news: Mutex<PaneNews>,
+    arrived: Notify,
+}
+
+impl PaneReader {
+    pub async fn arrived(&self) {
+        self.arrived.notified().await;
+    }
+
+    pub fn take(&self) -> PaneNews {
+        std::mem::take(&mut self.news.lock())
+    }
+}
+
+pub enum Glance {
+    Live(Screen),
+    /// The program has ended. tmux can learn its status a moment later.
+    Dead {
+        screen: Screen,
+        status: Option<String>,
+    },
+    Gone,
+}
+
+pub struct Pane {
+    address: PaneAddress,
+    reader: Arc<PaneReader>,
+    /// The client, and the session that it is attached to.
+    connection: Option<(Control, String)>,
+    /// Newer tmux versions rewrite control characters in a paste unless they are told not to.
+    verbatim: &'static str,
+    tty: String,
+}
+
+impl Pane {
+    pub fn new(address: PaneAddress, reader: Arc<PaneReader>) -> Self {
+        Self { address, reader, connection: None, verbatim: "", tty: String::new() }
+    }
+
+    /// Returns whether the pane still exists.
+    async fn connect(&mut self) -> Result<bool> {
+        let Some(session_id) = self.address.session_id().await? else { return Ok(false) };
+        let (reader, ours) = (self.reader.clone(), self.address.pane_id.clone());
+        let mut terminal = vte::Parser::new();
+        let mut control = Control::attach(&self.address.server(), &session_id, move |message| {
+            match message {
+                Some(Message::Output { pane_id, .. }) if pane_id != ours => return,
+                Some(Message::Output { bytes, .. }) => {
+                    terminal.advance(&mut *reader.news.lock(), &bytes);
+                }
+                _ => {}
+            }
+            reader.arrived.notify_one();
+        })?;
+        let usage = control.run("list-commands paste-buffer").await?;
+        let flags = usage.split_once("[-").and_then(|(_, rest)| rest.split(']').next());
+        self.verbatim = if flags.is_some_and(|flags| flags.contains('S')) { "-S" } else { "" };
+        self.connection = Some((control, session_id));
+        Ok(true)
+    }
+
+    async fn run(&mut self, line: &str) -> Result<String> {
+        let (control, _) = self.connection.as_mut().context("not connected to tmux")?;
+        let printed = control.run(line).await;
+        if printed.is_err() {
+            self.connection = None;
+        }
+        printed
+    }
+
+    /// An error means that tmux did not say, not that the pane is gone.
+    pub async fn glance(&mut self) -> Result<Glance> {
+        // A person may have detached our client or moved the pane. Connecting again mends both.
+        if self.connection.is_some()
+            && let Ok(glance) = self.capture().await
+        {
+            return Ok(glance);
+        }
+        if self.connect().await? { self.capture().await } else { Ok(Glance::Gone) }
+    }
+
+    async fn capture(&mut self) -> Result<Glance> {
+        let pane = self.address.pane_id.clone();
+        let printed = self
+            .run(&format!(
+                "display-message -p -t {pane} '#{{{TAG_OPTION}}} #{{session_id}} #{{pane_tty}} \
+                 #{{pane_dead}} #{{pane_dead_status}} #{{pane_width}} #{{cursor_x}} #{{cursor_y}} \
+                 #{{history_size}} #{{history_limit}} #{{keypad_cursor_flag}}' ; \
+                 capture-pane -p -e -t {pane}"
+            ))
+            .await?;
+        let [tag, session, tty, dead, status, width, x, y, history, limit, keypad] =
+            fields(&printed)?;
+        if tag != self.address.tag
+            || self.connection.as_ref().is_none_or(|(_, ours)| ours != session)
+        {
+            self.connection = None;
+            bail!("the pane has left the session");
+        }
+        self.tty = tty.into();
+        let screen = Screen {
+            columns: width.parse()?,
+            cursor_column: x.parse()?,
+            cursor_row: y.parse()?,
+            history_size: history.parse()?,
+            history_limit: limit.parse()?,
+            application_cursor_keys: keypad == "1",
+            ..Screen::parse(printed.split_once('\n').unwrap_or_default().1)
+        };
+        let status = Some(status.to_owned()).filter(|status| !status.is_empty());
+        Ok(if dead == "1" { Glance::Dead { screen, status } } else { Glance::Live(screen) })
+    }
+
+    /// The pane's lines from row `first` on, with wrapped lines joined. History has negative rows.
+    pub async fn text(&mut self, first: i64, ansi: bool) -> Result<String> {
+        let colours = if ansi { "-e" } else { "" };
+        let line = format!("capture-pane -p -J {colours} -S {first} -t {}", self.address.pane_id);
+        let printed = self.run(&line).await?;
+        Ok(printed.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// Writes to the program's input. `bracket` adds paste brackets if the program asked for them.
+    ///
+    /// Keys go this way too: `send-keys` would go to copy mode, or to every synchronised pane.
+    pub async fn write(&mut self, input: &str, bracket: bool) -> Result<()> {
+        let PaneAddress { pane_id, tag, .. } = &self.address;
+        let (buffer, verbatim) = (format!("houmao-{tag}"), self.verbatim);
+        let bracket = if bracket { "-p" } else { "" };
+        // Pasting into a dead pane crashes tmux 3.3a.
+        let line = format!(
+            "set-buffer -b {buffer} -- {} ; if-shell -F -t {pane_id} '#{{pane_dead}}' \
+             'delete-buffer -b {buffer}' \
+             'paste-buffer -d -r {bracket} {verbatim} -b {buffer} -t {pane_id}'",
+            quote(input)
+        );
+        self.run(&line).await.map(drop)
+    }
+
+    /// The id and index of the window that holds another pane of this server.
+    pub async fn window_of(&mut self, pane_id: &str) -> Result<[String; 2]> {
+        let line =
+            format!("display-message -p -t {} '#{{window_id}} #{{window_index}}'", quote(pane_id));
+        Ok(fields(&self.run(&line).await?)?.map(String::from))
+    }
+
+    fn open_tty(&self) -> rustix::io::Result<std::os::fd::OwnedFd> {
+        let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        rustix::fs::open(&self.tty, flags, Mode::empty())
+    }
+
+    /// The program has yet to read something that was typed, so its screen is behind.
+    pub fn has_unread_input(&self) -> bool {
+        self.open_tty().and_then(rustix::io::ioctl_fionread).is_ok_and(|bytes| bytes > 0)
+    }
+
+    /// The kernel is editing lines for the program, and cuts long ones short.
+    pub fn is_line_buffered(&self) -> bool {
+        let modes = self.open_tty().and_then(tcgetattr).map(|tty| tty.local_modes);
+        modes.is_ok_and(|modes| modes.contains(LocalModes::ICANON))
+    }
+}

@@ -1,0 +1,169 @@
+//! Creating and ending sessions and windows: rare enough for a tmux process each.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::process::Command;
+
+use super::{PaneAddress, TAG_OPTION};
+use crate::run::inherited_environment;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+/// The size of a session until a person attaches.
+const COLUMNS: &str = "120";
+const ROWS: &str = "40";
+
+/// A tmux server.
+#[derive(Debug, Clone)]
+pub enum Tmux {
+    Default,
+    Named(String),
+    At(PathBuf),
+}
+
+impl Tmux {
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new("tmux");
+        command.env_clear().envs(inherited_environment()).stdin(Stdio::null());
+        // Without -u, tmux replaces non-ASCII output when the locale is not UTF-8.
+        command.kill_on_drop(true).arg("-u");
+        match self {
+            Self::Default => &mut command,
+            Self::Named(name) => command.arg("-L").arg(name),
+            Self::At(socket) => command.arg("-S").arg(socket),
+        };
+        command
+    }
+
+    /// Starts `program` in a new session, and returns its pane and pid. The session gets a
+    /// numbered name if another one has `name`.
+    pub async fn new_session(
+        &self,
+        name: &str,
+        tag: &str,
+        directory: &Path,
+        program: &[&OsStr],
+    ) -> Result<(PaneAddress, i32)> {
+        for attempt in 1..100 {
+            let session_name = if attempt == 1 { name.into() } else { format!("{name}-{attempt}") };
+            let target = format!("={session_name}:");
+            let mut command = self.command();
+            command
+                .current_dir(directory)
+                .args(["new-session", "-d", "-s", &session_name, "-n", "agent"])
+                .args(["-x", COLUMNS, "-y", ROWS])
+                .args(["-P", "-F", "#{pane_id} #{pane_pid} #{socket_path}", "--"])
+                .args(program)
+                .args([";", "set-option", "-p", "-t", &target, TAG_OPTION, tag])
+                .args([";", "set-option", "-p", "-t", &target, "remain-on-exit", "on"])
+                .args([";", "set-option", "-t", &target, "destroy-unattached", "off"]);
+            let reply = match output(command).await {
+                // The server exits when its last session ends, which can be just as we arrive.
+                Err(error) if says(&error, &["duplicate session", "server exited"]) => continue,
+                reply => reply?,
+            };
+            let [pane_id, pid, socket] = fields(&reply)?;
+            let (pane_id, tag) = (pane_id.into(), tag.into());
+            let pane = PaneAddress { socket: socket.into(), session_name, pane_id, tag };
+            return Ok((pane, pid.parse()?));
+        }
+        bail!("tmux has too many sessions named {name}")
+    }
+
+    /// The panes whose tag begins with `tag`, each with its session's id.
+    async fn tagged(&self, tag: &str) -> Result<Vec<(String, String)>> {
+        let mut command = self.command();
+        let filter = format!("#{{m:{tag}*,#{{{TAG_OPTION}}}}}");
+        command.args(["list-panes", "-a", "-f", &filter, "-F", "#{pane_id} #{session_id}"]);
+        let reply = match output(command).await {
+            Err(error) if says(&error, NO_SERVER) => String::new(),
+            reply => reply?,
+        };
+        let pairs = reply.lines().filter_map(|line| line.split_once(' '));
+        Ok(pairs.map(|(pane, session)| (pane.into(), session.into())).collect())
+    }
+
+    /// Ends the panes whose tag begins with `tag`. Whatever a person added to the session stays.
+    pub async fn kill_tagged(&self, tag: &str) -> Result<()> {
+        for (pane, _) in self.tagged(tag).await? {
+            let mut command = self.command();
+            command.args(["kill-pane", "-t", &pane]);
+            match output(command).await {
+                Err(error) if !says(&error, NO_SERVER) && !says(&error, &["can't find"]) => {
+                    return Err(error);
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+const NO_SERVER: &[&str] =
+    &["no server running", "No such file or directory", "server exited", "no current target"];
+
+impl PaneAddress {
+    pub fn server(&self) -> Tmux {
+        Tmux::At(self.socket.clone())
+    }
+
+    /// The id of the session that holds the pane now, or `None` if the pane is gone.
+    pub async fn session_id(&self) -> Result<Option<String>> {
+        let panes = self.server().tagged(&self.tag).await?;
+        Ok(panes.into_iter().find(|(pane, _)| *pane == self.pane_id).map(|(_, session)| session))
+    }
+
+    /// Starts `program` in a window at the end of the session. It closes when the program ends.
+    pub async fn open_window(
+        &self,
+        session_id: &str,
+        name: &str,
+        program: &[&OsStr],
+    ) -> Result<()> {
+        let last = format!("{session_id}:{{end}}");
+        let mut command = self.server().command();
+        command
+            .args(["new-window", "-d", "-a", "-t", &last, "-n", name])
+            .arg("--")
+            .args(program)
+            .args([
+                ";",
+                "set-option",
+                "-p",
+                "-t",
+                &last,
+                TAG_OPTION,
+                &format!("{}-{name}", self.tag),
+            ])
+            .args([";", "set-option", "-p", "-t", &last, "remain-on-exit", "off"]);
+        output(command).await.map(drop)
+    }
+}
+
+async fn output(mut command: Command) -> Result<String> {
+    let finished = tokio::time::timeout(PATIENCE, command.output()).await;
+    let output = finished.context("tmux did not answer")?.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!(
+            "tmux is not on the daemon's PATH. Install it, for example with `sudo apt install tmux`"
+        ),
+        _ => anyhow!("cannot run tmux: {error}"),
+    })?;
+    if !output.status.success() {
+        bail!("tmux: {}", String::from_utf8_lossy(&output.stderr).trim());
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn says(error: &anyhow::Error, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| error.to_string().contains(phrase))
+}
+
+/// The fields of a reply's first line. The last takes the rest of the line.
+pub(super) fn fields<const N: usize>(reply: &str) -> Result<[&str; N]> {
+    let fields: Vec<_> = reply.lines().next().unwrap_or_default().splitn(N, ' ').collect();
+    fields.try_into().map_err(|_| anyhow!("unexpected reply from tmux: {reply:?}"))
+}
