@@ -99,7 +99,7 @@ impl Dispatcher {
                 () = sleep_until(tend_at.unwrap_or(self.attached_at)), if tend_at.is_some() => {
                     self.tend_worker().await
                 }
-                () = self.agent.enqueued.notified(), if !self.has_work => {
+                () = self.agent.enqueued.notified() => {
                     self.has_work = true;
                     Ok(())
                 }
