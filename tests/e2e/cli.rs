@@ -86,7 +86,10 @@ fn a_terminal_shows_what_the_wait_is_for() {
         "person",
         "-x",
         "150",
-        "houmao agents prompt --agent-name dev --prompt hi --wait; cat",
+        &format!(
+            "houmao agents prompt --agent-name dev --prompt hi --wait --pair-url {}; cat",
+            rig.http.url
+        ),
     ]);
     let shows = |text: &str| {
         eventually(text, || {

@@ -10,7 +10,8 @@ fn a_quiet_turn_holds_the_queue() {
     let agents = [rig.stand_in("hooked", &[]), rig.stand_in("unhooked", &["unhooked"])];
     let ids = agents.each_ref().map(|agent| ["work=90", "next"].map(|prompt| agent.queue(prompt)));
     for (agent, [first, next]) in agents.iter().zip(ids) {
-        agent.request_until(&first, "state", "running");
+        // The turn outlasts one wait.
+        agent.http.get(&format!("/requests/{first}?wait=60")).ok();
         assert_eq!([agent.answer_to(&first), agent.answer_to(&next)], ["ok: work=90", "ok: next"]);
         assert!(agent.log("paste")[1]["ns"].as_u64() > agent.log("done")[0]["ns"].as_u64());
     }

@@ -215,7 +215,9 @@ fn each_way_of_ending_is_told_truthfully(rig: &Rig, tool: &str) {
 
 fn the_trust_dialog_blocks_unless_trusted(rig: &Rig, tool: &str) {
     let folder = |name| {
-        rig.write(&format!("{name}/file"), "").parent().unwrap().to_str().unwrap().to_owned()
+        let path = rig.path(name).display().to_string();
+        rig.run("git", &["init", &path]).ok();
+        path
     };
     rig.houmao(&["launch", "wary", "--tool", tool, "--working-dir", &folder("a")])
         .failed(1, "houmao answer wary");

@@ -16,7 +16,7 @@ pub use rig::{Finished, Rig, unused_port};
 pub use stand_in::StandIn;
 
 /// How long anything may take before a test fails. No passing test waits it out.
-pub const PATIENCE: Duration = Duration::from_secs(100);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Waits for something that announces itself by no event, such as a line in a file.
 #[track_caller]

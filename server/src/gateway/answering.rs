@@ -11,6 +11,8 @@ use crate::provider::{Reply, choose};
 
 /// How long a key gets to show. A CLI may ignore keys just after it opens a dialog.
 const KEY_PAUSE: Duration = Duration::from_millis(700);
+/// How long a pointer has to stay put before Enter. Claude Code moves it back after an early key.
+const STEADY: Duration = Duration::from_millis(300);
 const TRIES: usize = 3;
 
 impl Driver {
@@ -43,6 +45,9 @@ impl Driver {
             let mode = if self.eyes.screen.application_cursor_keys { 'O' } else { '[' };
             let arrow = format!("\x1b{mode}{}", if selected < number { 'B' } else { 'A' });
             self.press(&arrow, &dialog).await?;
+            if let Some(reached) = self.dialog().filter(|now| now.selected == Some(number)) {
+                self.changes_within(STEADY, &reached).await?;
+            }
             // Enter must not go to another question that has taken this one's place.
             let Some(now) = self.dialog().filter(|now| now.choices == dialog.choices) else {
                 return Ok(false);
@@ -72,21 +77,24 @@ impl Driver {
     /// Types `keys`, and returns whether the dialog changed or closed in time.
     async fn press(&mut self, keys: &str, dialog: &Dialog) -> ApiResult<bool> {
         self.eyes.pane.write(keys, false).await?;
-        let deadline = Instant::now() + KEY_PAUSE;
-        loop {
-            let in_time = timeout_at(deadline, self.eyes.stimulus()).await.is_ok();
-            self.look().await?;
-            let same = self.tracker.shows(dialog);
-            if !same
-                || (!in_time && !self.eyes.pane.has_unread_input())
-                || deadline.elapsed() > 4 * KEY_PAUSE
-            {
-                return Ok(!same);
+        for _ in 0..TRIES {
+            if self.changes_within(KEY_PAUSE, dialog).await? {
+                return Ok(true);
             }
-            if !in_time {
-                tokio::time::sleep(KEY_PAUSE / 10).await;
+            if !self.eyes.pane.has_unread_input() {
+                break;
             }
         }
+        Ok(false)
+    }
+
+    async fn changes_within(&mut self, pause: Duration, dialog: &Dialog) -> ApiResult<bool> {
+        let deadline = Instant::now() + pause;
+        while self.tracker.shows(dialog) && Instant::now() < deadline {
+            let _ = timeout_at(deadline, self.eyes.stimulus()).await;
+            self.look().await?;
+        }
+        Ok(!self.tracker.shows(dialog))
     }
 
     fn dialog(&self) -> Option<Dialog> {

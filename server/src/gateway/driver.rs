@@ -185,7 +185,8 @@ impl Driver {
             Action::Enter => "\r".into(),
             Action::Probe => " ".into(),
             Action::Backspace(count) => "\x7f".repeat(count),
-            Action::EraseRows(count) => "\x15".repeat(count),
+            // Back and then forward, since a CLI may have moved the cursor to the start.
+            Action::EraseRows(count) => "\x15".repeat(count) + &"\x0b".repeat(count),
             Action::Interrupt => self.eyes.profile.interrupt.clone(),
             Action::ReadAnswer => return Ok(()),
         };

@@ -38,16 +38,26 @@ impl Bookmark {
         line.starts_with(&self.prompt) && self.echo.first().is_none_or(|echo| line.ends_with(echo))
     }
 
+    /// A short line of ours could be the end of any output, so only a prompt may come before it.
+    fn is_echo(&self, line: &str, typed: &str) -> bool {
+        let is_prompt =
+            |text: &str| text.trim_end() == self.prompt || !text.contains(char::is_alphanumeric);
+        line.strip_suffix(typed)
+            .is_some_and(|before| typed.len() > ECHO_END_KEPT / 2 || is_prompt(before))
+    }
+
     /// `text` without our own lines and without the program's next prompt.
     fn answer(&self, text: &str, next_prompt: &str) -> String {
         let mut echo = self.echo.iter().peekable();
         let mut lines: Vec<_> = (text.lines())
-            .filter(|line| echo.next_if(|echo| line.ends_with(echo.as_str())).is_none())
+            .filter(|line| echo.next_if(|echo| self.is_echo(line, echo)).is_none())
             .collect();
-        if let Some(last) =
-            lines.pop().filter(|last| next_prompt.is_empty() || !last.ends_with(next_prompt))
-        {
-            lines.push(last);
+        // Output with no final newline shares its row with the prompt.
+        if let Some(last) = lines.last_mut() {
+            *last = last
+                .strip_suffix(self.prompt.as_str())
+                .or(last.strip_suffix(next_prompt))
+                .unwrap_or(last);
         }
         lines.join("\n").trim_matches('\n').into()
     }

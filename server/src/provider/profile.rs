@@ -65,6 +65,8 @@ pub struct PasteRecipe {
 pub struct ComposerRules {
     pub border: Pattern,
     pub prompt: Pattern,
+    /// The top border of a box that has scrolled its prompt out of sight.
+    pub scrolled: Option<Pattern>,
     /// What stands in for a long paste.
     pub placeholder: Pattern,
     /// Rows above the box. The nearest that matches one of these tells how things stand.
@@ -74,6 +76,14 @@ pub struct ComposerRules {
     pub failed: Pattern,
     pub echo: Pattern,
     pub answer: Pattern,
+    /// A row after an answer that is no part of it.
+    pub aside: Option<Pattern>,
+}
+
+impl Pattern {
+    pub fn matches(pattern: &Option<Self>, text: &str) -> bool {
+        pattern.as_ref().is_some_and(|pattern| pattern.is_match(text))
+    }
 }
 
 impl Profile {

@@ -7,7 +7,7 @@ use houmao_api::activity::Dialog;
 
 use super::Profile;
 use super::menu::Menu;
-use super::profile::ComposerRules;
+use super::profile::{ComposerRules, Pattern};
 use crate::tmux::{Row, Screen};
 
 const DIALOG_ROWS: usize = 30;
@@ -140,7 +140,8 @@ impl Profile {
         let start = above.iter().rposition(|row| is(&rules.answer, row) || is(&rules.echo, row))?;
         let first = rules.answer.find(&above[start].text)?;
         let rest = above[start + 1..].iter().map(|row| row.text.as_str());
-        let rest = rest.take_while(|text| !rules.begins_entry(text));
+        let rest = rest
+            .take_while(|text| !rules.begins_entry(text) && !Pattern::matches(&rules.aside, text));
         let lines = rest.map(|text| text.strip_prefix("  ").unwrap_or(text));
         let lines: Vec<_> = [&above[start].text[first.end()..]].into_iter().chain(lines).collect();
         Some(lines.join("\n").trim_end().into())
@@ -154,8 +155,11 @@ impl ComposerRules {
             (0..rows.len()).rev().filter(|&index| self.border.is_match(&rows[index].text));
         let borders: Vec<_> = borders.take(3).collect();
         // The second pair is for a status line that draws a border of its own.
-        let (top, bottom) = (borders.windows(2).map(|pair| (pair[1], pair[0])))
-            .find(|(top, _)| self.prompt.is_match(&rows[top + 1].text))?;
+        let (top, bottom) =
+            (borders.windows(2).map(|pair| (pair[1], pair[0]))).find(|(top, _)| {
+                self.prompt.is_match(&rows[top + 1].text)
+                    || Pattern::matches(&self.scrolled, &rows[*top].text)
+            })?;
         Some((top, bottom))
     }
 
@@ -174,11 +178,18 @@ impl ComposerRules {
         let row = &screen.rows[first];
         let prompt = self.prompt.find(&row.text).map_or(0, |found| found.as_str().chars().count());
         let mut text: String = row.solid.chars().skip(prompt).collect();
+        let home = row.text.chars().take(prompt).filter(|c| *c != ' ').count() + 1;
+        // Past the cursor, a slash command can be followed by a hint at its arguments.
+        if let Some((command, _hint)) = text.split_once("  ")
+            && command.starts_with('/')
+            && (screen.cursor_row, screen.cursor_column) == (first, home + command.len() + 1)
+        {
+            return Composer { pieces: vec![command.into()], rows: 1, cursor_moved: true };
+        }
         for row in &screen.rows[first + 1..end] {
             text.push('\n');
             text.push_str(&row.solid);
         }
-        let home = row.text.chars().take(prompt).filter(|c| *c != ' ').count() + 1;
         Composer {
             pieces: self.placeholder.split(&text).map(String::from).collect(),
             rows: end - first,

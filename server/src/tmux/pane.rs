@@ -138,8 +138,14 @@ impl Pane {
             application_cursor_keys: keypad == "1",
             ..Screen::parse(printed.split_once('\n').unwrap_or_default().1)
         };
+        if dead != "1" {
+            return Ok(Glance::Live(screen));
+        }
+        // tmux scrolls a dead pane to say so, which can hide the program's last words.
+        let rows =
+            Screen::parse(&self.run(&format!("capture-pane -p -S -1 -t {pane}")).await?).rows;
         let status = Some(status.to_owned()).filter(|status| !status.is_empty());
-        Ok(if dead == "1" { Glance::Dead { screen, status } } else { Glance::Live(screen) })
+        Ok(Glance::Dead { screen: Screen { rows, ..screen }, status })
     }
 
     /// The pane's lines from row `first` on, with wrapped lines joined. History has negative rows.

@@ -16,16 +16,17 @@ struct Verdict {
     held_by: Option<Hold>,
     evidence: String,
     dialog: Option<Dialog>,
-    doubtful: bool,
+    /// How long it has to last before it is reported.
+    doubt: Duration,
 }
 
 impl Verdict {
     fn new(state: AgentState, held_by: Option<Hold>, evidence: impl Into<String>) -> Self {
-        Self { state, held_by, evidence: evidence.into(), dialog: None, doubtful: false }
+        Self { state, held_by, evidence: evidence.into(), dialog: None, doubt: Duration::ZERO }
     }
 
     fn doubtful(self) -> Self {
-        Self { doubtful: true, ..self }
+        Self { doubt: REDRAW, ..self }
     }
 }
 
@@ -59,13 +60,13 @@ impl Tracker {
 
     /// `strictly` reports even a doubtful state, as is needed to refuse a prompt.
     pub(super) fn update_condition(&mut self, strictly: bool) {
-        let Verdict { state, held_by, evidence, dialog, doubtful } = self.verdict();
+        let Verdict { state, held_by, evidence, dialog, doubt } = self.verdict();
         let (condition, senses) = (&mut self.ledger.condition, &self.senses);
-        self.doubted_since = doubtful.then(|| self.doubted_since.unwrap_or(senses.now));
+        self.doubted_since = (!doubt.is_zero()).then(|| self.doubted_since.unwrap_or(senses.now));
         let is_first = condition.evidence.is_empty();
         if !strictly
             && !is_first
-            && self.doubted_since.is_some_and(|since| senses.since(since) < REDRAW)
+            && self.doubted_since.is_some_and(|since| senses.since(since) < doubt)
         {
             return;
         }
@@ -123,8 +124,16 @@ impl Tracker {
             let text = senses.screen.clone();
             let dialog =
                 Dialog { rule: "signal".into(), text, choices: Vec::new(), selected: None };
-            return blocked(dialog, "the CLI signals that it waits for an answer".into())
-                .doubtful();
+            // A CLI holds its dialog back for a moment after recent typing.
+            let doubt = if senses.composer().is_some() {
+                senses.timings.stale_active_recovery
+            } else {
+                REDRAW
+            };
+            return Verdict {
+                doubt,
+                ..blocked(dialog, "the CLI signals that it waits for an answer".into())
+            };
         }
 
         if !ledger.started {

@@ -1,1 +1,28 @@
-fn main() {}
+//! Measures the release build against the stand-in agent. Run it with `tests/run --benchmark`,
+//! and name groups to run only those. `docs/speed.md` has the method.
+
+mod cost;
+mod measure;
+mod prompts;
+mod routes;
+
+const GROUPS: [(&str, fn()); 6] = [
+    ("latency", prompts::latency),
+    ("queue", prompts::queue),
+    ("cli", routes::cli),
+    ("rates", routes::rates),
+    ("start", routes::start),
+    ("idle", cost::idle),
+];
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).collect();
+    let names = GROUPS.map(|(name, _)| name);
+    assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the groups are {names:?}");
+    println!("| Measure | Figure |\n|---|---|");
+    for (name, run) in GROUPS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            run();
+        }
+    }
+}

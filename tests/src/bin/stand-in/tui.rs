@@ -176,6 +176,7 @@ impl Tui {
             "\r" if !self.pasting => self.enter(log),
             "\x7f" => drop(self.draft.pop()),
             "\x15" => self.draft.truncate(self.draft.rfind('\n').unwrap_or(0)),
+            "\x0b" => {}
             "\x03" => std::process::exit(0),
             "\x1b" => {
                 log.text("escape", "");
