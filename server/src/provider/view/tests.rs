@@ -48,7 +48,7 @@ fn each_dialog_has_its_rule_and_its_choices() {
         ("claude", "dialog-trust", "trust", 2),
         ("claude", "dialog-api-key", "api_key", 2),
         ("claude", "permission", "permission", 4),
-        ("claude", "question", "menu", 4),
+        ("claude", "question", "menu", 3),
         ("codex", "dialog-trust", "trust", 2),
         ("codex", "dialog-hooks", "hooks", 3),
         ("codex", "dialog-model", "model_upgrade", 2),
