@@ -11,7 +11,10 @@ CREATE TABLE agents (
     launch       TEXT NOT NULL,
     -- JSON: its pane and process, until they have been cleaned up.
     run          TEXT,
+    -- Someone else started its CLI.
+    adopted      INTEGER NOT NULL,
     -- JSON: as in the API.
+    gateway      TEXT NOT NULL,
     condition    TEXT NOT NULL,
     last_turn    TEXT NOT NULL,
     created_at   INTEGER NOT NULL
@@ -25,7 +28,11 @@ CREATE TABLE requests (
     id              TEXT NOT NULL UNIQUE,
     agent_id        TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
     idempotency_key TEXT,
+    kind            TEXT NOT NULL,
     source          TEXT NOT NULL,
+    origin          TEXT,
+    -- JSON: the conversation and the model that it asks for.
+    manner          TEXT NOT NULL,
     state           TEXT NOT NULL,
     delivery        TEXT NOT NULL DEFAULT 'none',
     created_at      INTEGER NOT NULL,

@@ -114,10 +114,6 @@ impl Daemon {
         self.call(Method::POST, path, &[], Some(body)).map(Response::into_body)
     }
 
-    pub fn delete<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.call(Method::DELETE, path, &[], None::<()>).map(Response::into_body)
-    }
-
     pub fn call<T: DeserializeOwned>(
         &self,
         method: Method,

@@ -51,3 +51,8 @@ pub fn positive_seconds(text: &str) -> Result<f64, String> {
         text.trim().parse().ok().filter(|seconds: &f64| *seconds > 0.0 && *seconds <= 1e10);
     seconds.ok_or_else(|| "expected a number of seconds above 0 and up to 10000000000".into())
 }
+
+/// A word of the API, in any letter case and with `-` for `_`.
+pub fn word<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, serde_json::Error> {
+    serde_json::from_value(text.trim().to_lowercase().replace('-', "_").into())
+}

@@ -5,6 +5,7 @@ mod daemon;
 mod input;
 mod output;
 mod target;
+mod tmux;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

@@ -54,7 +54,7 @@ impl Hold {
 }
 
 /// A question that the agent's CLI is asking.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Dialog {
     /// The screen rule that recognised it, such as `trust` or `permission`.
     pub rule: String,

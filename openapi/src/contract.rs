@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use crate::activity::AgentState;
 use crate::agent::Transport;
+use crate::gateway::{ChatSession, ExecutionOverride};
 use crate::{Timestamp, words};
 
 words! {
@@ -89,6 +91,17 @@ words! {
     }
 }
 
+impl From<AgentState> for TurnPhase {
+    fn from(state: AgentState) -> Self {
+        match state {
+            AgentState::Ready => Self::Ready,
+            AgentState::Working => Self::Active,
+            AgentState::Blocked | AgentState::Limited => Self::Blocked,
+            _ => Self::Unknown,
+        }
+    }
+}
+
 words! {
     #[derive(Default)]
     pub enum TurnResult {
@@ -128,6 +141,8 @@ pub struct ManagedState {
 pub struct Prompt {
     /// Up to 1 MiB. One that begins with `/` is the CLI's slash command.
     pub prompt: String,
+    pub chat_session: Option<ChatSession>,
+    pub execution: Option<ExecutionOverride>,
 }
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

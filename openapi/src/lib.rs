@@ -5,11 +5,15 @@
 
 pub mod activity;
 pub mod agent;
+pub mod attach;
 pub mod contract;
+pub mod control;
 pub mod event;
 pub mod gateway;
+pub mod reminder;
 pub mod request;
 mod time;
+pub mod tui;
 
 use serde::{Deserialize, Serialize};
 pub use time::Timestamp;
@@ -32,6 +36,10 @@ pub struct Problem {
     /// The agents that an ambiguous name could mean.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agent_ids: Vec<String>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 /// Declares an enum that is spelled in snake_case on the wire, in the database and in print.

@@ -46,6 +46,26 @@ words! {
     pub enum Source {
         Prompt,
         Direct,
+        Reminder,
+    }
+}
+
+impl Source {
+    pub fn is_automatic(self) -> bool {
+        !matches!(self, Self::Prompt | Self::Direct)
+    }
+
+    /// Whether its request waits in the queue. Another is sent at once or not at all.
+    pub fn queues(self) -> bool {
+        self == Self::Prompt
+    }
+}
+
+words! {
+    pub enum RequestKind {
+        Prompt,
+        Keys,
+        Interrupt,
     }
 }
 
@@ -61,7 +81,10 @@ pub struct TokenUse {
 pub struct Request {
     pub request_id: String,
     pub agent_id: String,
+    pub kind: RequestKind,
     pub source: Source,
+    /// What sent it, such as a reminder's id.
+    pub origin: Option<String>,
     pub state: RequestState,
     pub delivery: Delivery,
     pub held_by: Option<Hold>,

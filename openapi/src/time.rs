@@ -1,5 +1,7 @@
 use std::fmt;
 
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -27,5 +29,52 @@ impl Timestamp {
 impl fmt::Display for Timestamp {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(formatter)
+    }
+}
+
+impl std::str::FromStr for Timestamp {
+    type Err = String;
+
+    /// Any ISO 8601 spelling of a date or a time. One without an offset is in UTC.
+    fn from_str(text: &str) -> Result<Self, String> {
+        let iso =
+            text.trim().to_uppercase().replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
+        let bad = |_| format!("`{text}` is not an ISO 8601 time such as 2027-01-31T18:30:00Z.");
+        let pieces = Pieces::parse(&iso).map_err(bad)?;
+        if pieces.offset().is_none() && pieces.time_zone_annotation().is_some() {
+            return Err(format!("`{text}` names a time zone but not its offset, such as +01:00."));
+        }
+        let civil = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        pieces.to_numeric_offset().unwrap_or(Offset::UTC).to_timestamp(civil).map(Self).map_err(bad)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Timestamp;
+
+    #[test]
+    fn the_usual_spellings_mean_the_same_instant() {
+        let spellings = [
+            "2027-01-31T00:00:00Z",
+            "2027-01-31t00:00:00.000000z",
+            " 2027-01-31 00:00 ",
+            "2027-01-31",
+            "2027-01-31 00:00:00 UTC",
+            "20270131T000000Z",
+            "2027-01-31T05:30+05:30",
+            "2027-01-30 19:00:00 -0500",
+            "2027-01-31T01:00:00,0+01:00[Europe/Paris]",
+        ];
+        for spelling in spellings {
+            assert_eq!(
+                spelling.parse::<Timestamp>().unwrap().to_string(),
+                spellings[0],
+                "{spelling}"
+            );
+        }
+        for unclear in ["01/02/2027", "18:30", "2027-02-30", "2027-01-31T01:00[Europe/Paris]", ""] {
+            assert!(unclear.parse::<Timestamp>().is_err(), "{unclear}");
+        }
     }
 }

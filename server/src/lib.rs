@@ -7,6 +7,7 @@ pub mod access;
 pub mod authority;
 pub mod gateway;
 pub mod http;
+mod keys;
 pub mod link;
 mod mailbox;
 pub mod process;

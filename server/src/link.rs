@@ -2,13 +2,15 @@
 //! replaces every worker that it finds, so none of this is a public interface.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use houmao_api::Timestamp;
 use houmao_api::activity::{Condition, Hold};
+use houmao_api::attach::TrackingTimings;
 use houmao_api::contract::LastTurn;
-use houmao_api::gateway::{AdmissionPolicy, GatewayStatus};
-use houmao_api::request::{Delivery, RequestState, TokenUse};
+use houmao_api::gateway::{AdmissionPolicy, ChatMode, ChatSession, GatewayStatus};
+use houmao_api::request::{Delivery, RequestKind, RequestState, TokenUse};
 use serde::{Deserialize, Serialize};
 
 use crate::process::Process;
@@ -26,31 +28,29 @@ pub const SCREEN: &str = "/link/screen";
 /// The header in which the daemon tells a worker the one part of its status that is stored.
 pub const QUEUE_DEPTH: &str = "houmao-queue-depth";
 
+/// [`TrackingTimings`], with the defaults filled in.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Timings {
-    /// The longest gap between looks while something is pending.
     pub watch_poll_interval: Duration,
-    /// How long a screen must rest before it alone shows that an agent is ready.
     pub stability_threshold: Duration,
-    /// How long a screen must rest before it alone shows that a turn is over.
     pub completion_stability: Duration,
-    /// How long a blank screen counts as starting.
     pub unknown_to_stalled_timeout: Duration,
-    /// How long one stale sign of work outweighs signs that the turn is over.
     pub stale_active_recovery: Duration,
-    /// How long a turn lasts on a still screen that shows neither work nor an end.
     pub final_stable_active_recovery: Duration,
 }
 
-impl Default for Timings {
-    fn default() -> Self {
+impl From<TrackingTimings> for Timings {
+    fn from(chosen: TrackingTimings) -> Self {
+        let or = |seconds: Option<f64>, default| {
+            Duration::from_secs_f64(seconds.unwrap_or(default).max(0.001))
+        };
         Self {
-            watch_poll_interval: Duration::from_millis(500),
-            stability_threshold: Duration::from_secs(1),
-            completion_stability: Duration::from_secs(1),
-            unknown_to_stalled_timeout: Duration::from_secs(30),
-            stale_active_recovery: Duration::from_secs(5),
-            final_stable_active_recovery: Duration::from_secs(20),
+            watch_poll_interval: or(chosen.watch_poll_interval_seconds, 0.5),
+            stability_threshold: or(chosen.stability_threshold_seconds, 1.0),
+            completion_stability: or(chosen.completion_stability_seconds, 1.0),
+            unknown_to_stalled_timeout: or(chosen.unknown_to_stalled_timeout_seconds, 30.0),
+            stale_active_recovery: or(chosen.stale_active_recovery_seconds, 5.0),
+            final_stable_active_recovery: or(chosen.final_stable_active_recovery_seconds, 20.0),
         }
     }
 }
@@ -70,6 +70,11 @@ pub struct Assignment {
     /// The parts of the gateway's status that the daemon knows.
     pub status: GatewayStatus,
     pub daemon: SocketAddr,
+    /// The port to listen on. If it is taken, any other will do unless `insist_on_port`.
+    pub port: u16,
+    pub insist_on_port: bool,
+    /// Where to publish the gateway's status. A detached agent's worker publishes nothing.
+    pub status_file: Option<PathBuf>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -79,10 +84,51 @@ pub struct Hello {
     pub listening: Result<(Process, SocketAddr), String>,
 }
 
+/// How a prompt is to be run.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Manner {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chat_session: Option<ChatSession>,
+}
+
+impl Manner {
+    pub fn wants_a_new_conversation(&self) -> bool {
+        self.chat_session.as_ref().is_some_and(|session| session.mode == ChatMode::New)
+    }
+}
+
+/// What a request asks of an agent.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Content {
+    pub kind: RequestKind,
+    /// A prompt, or a key sequence.
+    pub text: String,
+    pub manner: Manner,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Interruption {
+    /// No turn was running.
+    Needless,
+    Made,
+    /// The one before it has yet to take effect.
+    Repeated,
+}
+
+impl Interruption {
+    pub fn explanation(self) -> &'static str {
+        match self {
+            Self::Needless => "No turn is running, so no key was sent.",
+            Self::Made => "Interrupted.",
+            Self::Repeated => "An interrupt is already on its way.",
+        }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub struct Submission {
     pub request_id: String,
-    pub prompt: String,
+    pub content: Content,
     pub admission: AdmissionPolicy,
     /// Requests whose last receipt the daemon has stored, so that the worker can drop it.
     pub stored: Vec<String>,

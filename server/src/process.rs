@@ -30,6 +30,41 @@ impl Process {
         Receiver::from_owned_fd_unchecked(pidfd).ok().map(Handle)
     }
 
+    fn entry(&self) -> Option<procfs::process::Process> {
+        procfs::process::Process::new(self.pid).ok()
+    }
+
+    /// Whether it is in the foreground of its terminal.
+    pub fn has_the_keyboard(&self) -> bool {
+        self.entry().and_then(|entry| entry.stat().ok()).is_some_and(|stat| stat.pgrp == stat.tpgid)
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.entry().and_then(|entry| entry.stat().ok()).is_some_and(|stat| stat.state == 'T')
+    }
+
+    /// What it calls itself and, if it is Node.js, the script that it runs.
+    pub fn names(&self) -> Vec<String> {
+        let Some(entry) = self.entry() else { return Vec::new() };
+        let words = entry.cmdline().unwrap_or_default();
+        let mut words = words
+            .iter()
+            .filter(|word| !word.starts_with("--"))
+            .filter_map(|word| std::path::Path::new(word).file_stem()?.to_str());
+        let program = words.next();
+        let script = words.next().filter(|_| program == Some("node"));
+        entry
+            .stat()
+            .map(|stat| stat.comm)
+            .into_iter()
+            .chain([program, script].into_iter().flatten().map(String::from))
+            .collect()
+    }
+
+    pub fn directory(&self) -> Option<String> {
+        Some(self.entry()?.cwd().ok()?.to_str()?.into())
+    }
+
     /// This process, the rest of its terminal session and all their descendants.
     pub fn family(&self) -> Vec<Self> {
         if Self::find(self.pid).as_ref() != Some(self) {

@@ -6,15 +6,11 @@ use houmao_tests::{Http, Rig};
 use rustix::thread::{Uid, set_thread_uid};
 use serde_json::json;
 
-fn worker_of(agent: &houmao_tests::Agent) -> Http {
-    Http::new(&format!("http://127.0.0.1:{}", agent.http.get("/gateway").ok()["gateway_port"]))
-}
-
 #[test]
 fn another_user_needs_the_token() {
     let rig = Rig::start();
     let agent = rig.stand_in("dev", &[]);
-    let (worker, token) = (worker_of(&agent), std::fs::read_to_string(rig.state("token")).unwrap());
+    let (worker, token) = (agent.gateway(), std::fs::read_to_string(rig.state("token")).unwrap());
     std::thread::scope(|scope| {
         scope.spawn(|| {
             // A socket belongs to the user of the thread that opens it.
@@ -49,7 +45,7 @@ fn other_sites_and_proxies_are_refused() {
     let agent = rig.stand_in("dev", &[]);
     let prompt = json!({"prompt": "from a page"});
     for (server, path) in
-        [(agent.http.clone(), "/requests"), (worker_of(&agent), "/v1/control/prompt")]
+        [(agent.http.clone(), "/requests"), (agent.gateway(), "/v1/control/prompt")]
     {
         for origin in ["http://pages.example", "null", "http://127.0.0.1:1"] {
             server.with("Origin", origin).post(path, prompt.clone()).refused(403, "Origin");
@@ -71,6 +67,11 @@ fn an_agents_token_answers_no_dialog_and_ends_with_it() {
     agent.order("menu permission");
     itself.get("/activity").ok();
     itself.post("/answer", json!({"choice": "1"})).refused(403, "may not answer");
+    itself
+        .post("/gateway/control/send-keys", json!({"sequence": "<[Enter]>"}))
+        .refused(403, "may not answer");
+    itself.post("/gateway/control/send-keys", json!({"sequence": "<[Escape]>"})).ok();
+    assert_eq!(agent.logs("menu_key", 1)["text"], "\x1b");
     rig.houmao(&["stop", "dev"]).ok();
     itself.get("/activity").refused(401, "not valid");
 }

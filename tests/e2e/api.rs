@@ -158,7 +158,7 @@ fn the_worker_serves_the_same_gateway_as_the_proxy() {
         windows
             .contains(&format!("gateway {}", status["gateway_tmux_window_id"].as_str().unwrap()))
     );
-    let worker = houmao_tests::Http::new(&format!("http://127.0.0.1:{}", status["gateway_port"]));
+    let worker = agent.gateway();
     assert_eq!(worker.get("/health").ok(), json!({"protocol_version": "v1", "status": "ok"}));
     assert_eq!(worker.get("/v1/status").ok(), status);
     assert_eq!(

@@ -25,7 +25,7 @@ fn prompts_come_from_a_flag_or_a_pipe() {
     assert_eq!(agent.texts("submit"), ["from\nWindows", "--help"]);
     rig.houmao(&["agents", "prompt", "--prompt", "x"]).failed(2, "--agent-name");
     rig.houmao(&["agents", "state", "--agent-name", "a", "--agent-id", "b"])
-        .failed(2, "cannot be used with");
+        .failed(2, "cannot be combined");
 }
 
 #[test]

@@ -28,6 +28,36 @@ fn version_2_4_drives_an_agent() {
     let queued = single(&["prompt", "--prompt", "queued"]).json();
     single(&["interrupt"]).ok();
     assert_eq!(agent.answer_to(queued["request_id"].as_str().unwrap()), "ok: queued");
+    let reminder = [
+        "--title",
+        "t",
+        "--mode",
+        "repeat",
+        "--interval-seconds",
+        "60",
+        "--prompt",
+        "p",
+        "--after-all",
+        "--start-after-seconds",
+        "600",
+    ];
+    let created = single(&[&["gateway", "reminders", "create"], &reminder[..]].concat()).json();
+    single(&[
+        "gateway",
+        "reminders",
+        "set",
+        "--paused",
+        "--reminder-id",
+        created["effective_reminder_id"].as_str().unwrap(),
+    ])
+    .ok();
+    assert_eq!(
+        single(&["gateway", "tui", "state"]).json()["last_turn"]["source"],
+        "explicit_input"
+    );
+    single(&["gateway", "tui", "history"]).ok();
+    single(&["gateway", "interrupt"]).ok();
+    single(&["gateway", "send-keys", "--sequence", "<[Up]>"]).ok();
     single(&["stop"]).ok();
     assert_eq!(agent.activity()["state"], "stopped");
 }

@@ -23,6 +23,8 @@ for_each_cli!(
     a_turn_outlives_daemon_and_worker,
     the_screen_alone_is_enough,
     a_forced_prompt_steers,
+    reminders_fire_and_a_prompt_can_begin_anew,
+    a_running_cli_is_adopted,
 );
 
 fn launch<'a>(rig: &'a Rig, tool: &str) -> Agent<'a> {
@@ -289,4 +291,37 @@ fn a_forced_prompt_steers(rig: &Rig, tool: &str) {
     assert_eq!(agent.answer_to(&id), "echo: steer");
     assert_eq!(agent.ask("after"), "echo: after");
     assert_eq!(rig.model.prompts(), ["one @@hold", "steer", "after"]);
+}
+
+fn reminders_fire_and_a_prompt_can_begin_anew(rig: &Rig, tool: &str) {
+    let agent = launch(rig, tool);
+    let create =
+        "gateway reminders create --title t --mode one_off --after-all --start-after-seconds 0.1";
+    agent.cli(create, &["--prompt", "as a prompt"]).ok();
+    agent.cli(create, &["--sequence", "as keys"]).ok();
+    rig.model.hears("as keys");
+    rig.houmao(&["wait", "dev"]).ok();
+    assert_eq!(agent.requests()[0]["answer"], "echo: as a prompt");
+    assert_eq!(
+        agent.cli("gateway prompt --chat-session new --wait --prompt anew", &[]).ok(),
+        "echo: anew\n"
+    );
+    let heard: Vec<_> =
+        rig.model.heard().into_iter().map(|heard| (heard.text, heard.turn)).collect();
+    assert_eq!(heard, [("as a prompt".into(), 1), ("as keys".into(), 2), ("anew".into(), 1)]);
+}
+
+fn a_running_cli_is_adopted(rig: &Rig, tool: &str) {
+    rig.tmux(&["new-session", "-d", "-s", "my work", "-x", "100", "-y", "30", "bash --norc"]);
+    rig.tmux(&["send-keys", "-t", "my work", tool, "Enter"]);
+    eventually("the CLI", || {
+        rig.tmux(&["capture-pane", "-p", "-t", "my work"]).contains("────").then_some(())
+    });
+    rig.tmux(&["split-window", "-h", "-l", "10", "-t", "my work", "bash --norc"]);
+    rig.houmao(&["agents", "gateway", "attach", "--target-tmux-session", "my work"]).ok();
+    let agent = rig.agent("my-work");
+    assert_eq!(agent.activity()["tool"], tool);
+    assert_eq!(agent.ask("adopted"), "echo: adopted");
+    rig.houmao(&["stop", "my-work"]).ok();
+    assert_eq!(rig.tmux(&["list-panes", "-a", "-F", "#{pane_current_command}"]), "bash\n");
 }

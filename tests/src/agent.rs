@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Http, PATIENCE, Rig, eventually};
+use crate::{Finished, Http, PATIENCE, Rig, eventually};
 
 pub struct Agent<'a> {
     pub rig: &'a Rig,
@@ -82,6 +82,17 @@ impl Agent<'_> {
     #[track_caller]
     pub fn ask(&self, prompt: &str) -> String {
         self.answer_to(&self.queue(prompt))
+    }
+
+    /// Runs `houmao agents WORDS`, then `more`, for this agent.
+    pub fn cli(&self, words: &str, more: &[&str]) -> Finished {
+        let words: Vec<_> = words.split_whitespace().collect();
+        self.rig.houmao(&[&["agents"], &words[..], more, &["--agent-name", &self.name]].concat())
+    }
+
+    /// A client of its worker.
+    pub fn gateway(&self) -> Http {
+        Http::new(&format!("http://127.0.0.1:{}", self.http.get("/gateway").ok()["gateway_port"]))
     }
 
     pub fn pane(&self) -> String {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{fleet, requests};
+use super::{fleet, gateway, requests};
 use crate::daemon::Address;
 use crate::output::Output;
 use crate::target::Selector;
@@ -20,6 +20,9 @@ pub enum Command {
     Interrupt(Selector),
     /// End an agent and cancel its queue; its history stays
     Stop(Selector),
+    /// The gateway: its life, direct prompts, raw keys, reminders and TUI tracking
+    #[command(subcommand)]
+    Gateway(gateway::Command),
 }
 
 impl Command {
@@ -28,8 +31,9 @@ impl Command {
             Self::List => fleet::list_identities(&address.connect()?, out),
             Self::State(selector) => {
                 let target = selector.resolve(address)?;
-                out.fields(&target.daemon.get::<Value>(&target.path("/managed-state"))?)
+                out.fields(&target.get::<Value>("/managed-state")?)
             }
+            Self::Gateway(command) => command.run(address, out),
             Self::Prompt(arguments) => arguments.run(address, out),
             Self::Interrupt(selector) => {
                 fleet::act(&selector.resolve(address)?, "/interrupt", (), out)

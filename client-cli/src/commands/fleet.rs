@@ -44,7 +44,7 @@ pub fn list_identities(daemon: &Daemon, out: Output) -> Result<()> {
 }
 
 pub fn status(target: &Target, out: Output) -> Result<()> {
-    let activity: Activity = target.daemon.get(&target.path("/activity"))?;
+    let activity: Activity = target.get("/activity")?;
     let Activity { agent_id, tool, working_directory, condition, queue_depth, .. } = &activity;
     let details = [
         ("for", Some(distance(condition.since))),
@@ -98,11 +98,11 @@ pub fn attach_command(activity: &Activity) -> Option<String> {
 }
 
 pub fn act(target: &Target, route: &str, body: impl Serialize, out: Output) -> Result<()> {
-    let done: Done = target.daemon.post(&target.path(route), body)?;
+    let done: Done = target.post(route, body)?;
     out.say(&done, &done.detail)
 }
 
 pub fn remove(target: &Target, force: bool, out: Output) -> Result<()> {
-    let done: Done = target.daemon.delete(&target.path(&format!("?force={force}")))?;
+    let done: Done = target.delete(&format!("?force={force}"))?;
     out.say(&done, &done.detail)
 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod fleet;
+mod gateway;
 mod launch;
 mod requests;
 
@@ -41,7 +42,7 @@ pub enum Command {
     },
     /// Prompt and control one agent
     #[command(subcommand)]
-    Agents(agents::Command),
+    Agents(Box<agents::Command>),
 }
 
 impl Command {

@@ -5,6 +5,7 @@ use std::time::{Instant, SystemTime};
 use anyhow::{Result, bail, ensure};
 use houmao_api::activity::{Activity, AgentState, Hold, Milestone};
 use houmao_api::contract::{Accepted, Prompt};
+use houmao_api::gateway::{ChatMode, ChatSession, ExecutionOverride, ModelChoice, Reasoning};
 use houmao_api::request::{IDEMPOTENCY_KEY, Request, RequestList, RequestState};
 use indicatif::ProgressBar;
 use serde::Serialize;
@@ -13,7 +14,7 @@ use ureq::http::{Method, Response};
 
 use super::fleet::{headline, what_it_shows};
 use crate::daemon::{Address, encoded, persist};
-use crate::input::{PromptText, positive_seconds};
+use crate::input::{PromptText, positive_seconds, word};
 use crate::output::{Output, brief, distance};
 use crate::target::{Selector, Target};
 
@@ -26,9 +27,39 @@ pub struct Submit {
     #[command(flatten)]
     prompt: PromptText,
     #[command(flatten)]
+    manner: MannerFlags,
+    #[command(flatten)]
     following: Following,
     #[command(flatten)]
     selector: Selector,
+}
+
+#[derive(clap::Args)]
+pub struct MannerFlags {
+    /// The model for this turn only (headless agents)
+    #[arg(long)]
+    model: Option<String>,
+    /// The reasoning preset for this turn only, from 1 up (headless agents)
+    #[arg(long, value_name = "LEVEL", allow_negative_numbers = true)]
+    reasoning_level: Option<u32>,
+    /// `new` begins a new conversation first
+    #[arg(long, value_name = "MODE", value_parser = word::<ChatMode>)]
+    chat_session: Option<ChatMode>,
+}
+
+impl MannerFlags {
+    pub fn chat_session(&self) -> Option<ChatSession> {
+        self.chat_session.map(|mode| ChatSession { mode, id: None })
+    }
+
+    pub fn execution(&self) -> Option<ExecutionOverride> {
+        let model = ModelChoice {
+            name: self.model.clone(),
+            reasoning: self.reasoning_level.map(|level| Reasoning { level }),
+        };
+        (model.name.is_some() || model.reasoning.is_some())
+            .then_some(ExecutionOverride { model: Some(model) })
+    }
 }
 
 /// The flags of every command that submits a prompt.
@@ -70,8 +101,18 @@ impl Following {
 impl Submit {
     pub fn run(self, address: &Address, out: Output) -> Result<()> {
         let (target, prompt) = (self.selector.resolve(address)?, self.prompt.read()?);
-        let accepted: Accepted =
-            self.following.submit(&target, "/requests", &Prompt { prompt })?.into_body();
+        let accepted: Accepted = self
+            .following
+            .submit(
+                &target,
+                "/requests",
+                &Prompt {
+                    prompt,
+                    chat_session: self.manner.chat_session(),
+                    execution: self.manner.execution(),
+                },
+            )?
+            .into_body();
         let Accepted { request_id, detail } = &accepted;
         if self.following.wait {
             return print_answer(&target, request_id, self.following.timeout, out);
@@ -96,7 +137,7 @@ impl Wait {
     pub fn run(self, address: &Address, out: Output) -> Result<()> {
         let target = Target::named(address, self.name)?;
         // With no daemon at all, fail at once instead of waiting for one to come back.
-        target.daemon.get::<Activity>(&target.path("/activity"))?;
+        target.get::<Activity>("/activity")?;
         if let Some(id) = &self.request_id {
             return print_answer(&target, id, self.timeout, out);
         }
@@ -121,7 +162,7 @@ fn wait<T: DeserializeOwned>(
         let left =
             timeout.map_or(f64::MAX, |timeout| (timeout - began.elapsed().as_secs_f64()).max(0.0));
         let seconds = left.min(if spinner.is_hidden() { UNWATCHED_WAIT } else { WATCHED_WAIT });
-        let reply = persist(true, || target.daemon.get(&format!("{path}wait={seconds}")))?;
+        let reply = persist(true, || target.get(&format!("{path}wait={seconds}")))?;
         let Some(reason) = waiting_for(&reply) else { return Ok(reply) };
         ensure!(seconds < left, "Timed out. {reason}");
         spinner.set_message(reason);
@@ -134,14 +175,14 @@ pub fn reach(
     timeout: Option<f64>,
     out: Output,
 ) -> Result<Activity> {
-    let path = target.path(&format!("/activity?until={milestone}&"));
+    let path = format!("/activity?until={milestone}&");
     wait(target, &path, timeout, out.spinner(), |it: &Activity| {
         (!it.has_reached(milestone)).then(|| headline(it))
     })
 }
 
 pub fn print_answer(target: &Target, id: &str, timeout: Option<f64>, out: Output) -> Result<()> {
-    let path = target.path(&format!("/requests/{}?", encoded(id)));
+    let path = format!("/requests/{}?", encoded(id));
     let request = wait(target, &path, timeout, out.spinner(), |request: &Request| {
         let reason = match (request.held_by, &request.detail) {
             (Some(Hold::Dialog), Some(detail)) => {
@@ -184,12 +225,9 @@ impl Inspect {
     pub fn run(self, address: &Address, out: Output) -> Result<()> {
         let target = Target::named(address, self.name)?;
         if let Some(id) = &self.request_id {
-            let path = target.path(&format!("/requests/{}", encoded(id)));
-            let request: Request = if self.cancel {
-                target.daemon.delete(&path)?
-            } else {
-                target.daemon.get(&path)?
-            };
+            let path = format!("/requests/{}", encoded(id));
+            let request: Request =
+                if self.cancel { target.delete(&path)? } else { target.get(&path)? };
             return out.fields(&request);
         }
         let filters =
@@ -198,8 +236,7 @@ impl Inspect {
             .iter()
             .filter_map(|(name, value)| Some(format!("&{name}={}", encoded(value.as_ref()?))))
             .collect();
-        let list: RequestList =
-            target.daemon.get(&target.path(&format!("/requests?limit={}{filters}", self.limit)))?;
+        let list: RequestList = target.get(&format!("/requests?limit={}{filters}", self.limit))?;
         let rows = list.requests.iter().map(|request| {
             [
                 request.request_id.clone(),

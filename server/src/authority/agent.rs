@@ -5,8 +5,11 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use houmao_api::MAX_QUEUED_REQUESTS;
 use houmao_api::activity::{Activity, AgentState, Condition, Hold};
+use houmao_api::attach::Attach;
 use houmao_api::contract::LastTurn;
-use houmao_api::request::{Request, RequestState};
+use houmao_api::gateway::{ChatSession, ExecutionOverride};
+use houmao_api::request::{Request, RequestKind, RequestState, Source};
+use sqlx::SqliteConnection;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::{Instant, timeout_at};
 
@@ -16,7 +19,9 @@ use super::store::agents::Record;
 use super::store::requests::{self, Active, Inserted, NewRequest};
 use super::worker::Worker;
 use crate::http::{ApiError, ApiResult};
+use crate::link::Content;
 use crate::mailbox::Mailbox;
+use crate::provider::check_prompt;
 
 /// Changed only after the database has been, so nothing is shown that a crash could take back.
 #[derive(Clone)]
@@ -37,6 +42,8 @@ pub struct Agent {
     pub changes: broadcast::Sender<Option<Arc<str>>>,
     /// Tells the dispatcher that the queue has grown.
     pub enqueued: Notify,
+    /// Tells it that something else may be due at another time.
+    pub sources_changed: Notify,
     daemon: Arc<Daemon>,
     dispatcher: Mailbox<Dispatcher>,
 }
@@ -49,6 +56,7 @@ impl Agent {
             standing: watch::Sender::new(standing),
             changes: broadcast::Sender::new(32),
             enqueued: Notify::new(),
+            sources_changed: Notify::new(),
             daemon: daemon.clone(),
             dispatcher,
         });
@@ -74,13 +82,42 @@ impl Agent {
         self.dispatcher.ask(job).await.ok_or_else(removed)?
     }
 
-    /// The agent's worker, which is attached first if need be.
+    /// The agent's worker, which is started first if need be.
     pub async fn worker(&self) -> ApiResult<Worker> {
         let attached = self.standing().worker.clone();
         match attached {
             Some(worker) => Ok(worker),
-            None => self.ask(|dispatcher| Box::pin(dispatcher.attached_worker())).await,
+            None => self.ask(|dispatcher| Box::pin(dispatcher.worker())).await,
         }
+    }
+
+    /// Makes a write that can change what is due, even if the caller hangs up.
+    pub async fn change_sources<T: Send + 'static>(
+        self: Arc<Self>,
+        change: impl for<'a> FnOnce(&'a mut SqliteConnection) -> BoxFuture<'a, ApiResult<T>>
+        + Send
+        + 'static,
+    ) -> ApiResult<T> {
+        tokio::spawn(async move {
+            self.daemon.store.write(change).await.inspect(|_| self.sources_changed.notify_one())
+        })
+        .await?
+    }
+
+    /// A caller's prompt, if this agent can run it as it asks.
+    pub fn check_request(
+        &self,
+        source: Source,
+        prompt: String,
+        chat_session: Option<ChatSession>,
+        execution: Option<ExecutionOverride>,
+        idempotency_key: Option<String>,
+    ) -> ApiResult<NewRequest> {
+        check_prompt(&prompt)?;
+        let record = self.standing().record.clone();
+        let manner = self.daemon.check_manner(&record.launch, chat_session, execution)?;
+        let content = Content { kind: RequestKind::Prompt, text: prompt, manner };
+        Ok(NewRequest { source, content, origin: None, idempotency_key })
     }
 
     /// Stores a request at the end of the queue.
@@ -109,6 +146,11 @@ impl Agent {
             let stored = stored.await;
             if matches!(stored, Ok(Some(Inserted::New(_)))) {
                 self.enqueued.notify_one();
+                if self.standing().record.gateway.detached {
+                    // If this fails, the dispatcher keeps trying for the sake of the queue.
+                    let _ =
+                        self.ask(|dispatcher| Box::pin(dispatcher.attach(Attach::default()))).await;
+                }
             } else if reserved {
                 self.standing.send_modify(|standing| standing.queued -= 1);
             }
@@ -155,8 +197,24 @@ impl Standing {
         ))
     }
 
+    /// Whether a prompt could be typed now.
+    pub fn is_free(&self) -> bool {
+        self.active.is_empty() && self.condition.held_by.is_none()
+    }
+
     pub fn require_running(&self) -> ApiResult<()> {
         if self.condition.state.is_running() { Ok(()) } else { Err(self.not_running()) }
+    }
+
+    pub fn require_attached(&self) -> ApiResult<()> {
+        let Record { name, gateway, .. } = &*self.record;
+        match self.condition.state {
+            AgentState::Stopped => Err(self.not_running()),
+            _ if gateway.detached => Err(ApiError::unavailable(format!(
+                "No gateway is attached. Run `houmao agents gateway attach --agent-name {name}`."
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn refuse_more(&self) -> ApiResult<()> {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use houmao_api::activity::{Activity, AgentState};
-use houmao_api::agent::{AGENT_ID_VARIABLE, Launch, MANIFEST_VARIABLE};
+use houmao_api::agent::Launch;
 use houmao_api::contract::LastTurn;
 use uuid::Uuid;
 
@@ -96,13 +96,19 @@ impl Plan {
         run: &RunDir,
         token: &str,
     ) -> Result<()> {
-        let manifest = daemon.state.manifest(agent_id);
-        let ours = [
-            (AGENT_ID_VARIABLE, agent_id),
-            (MANIFEST_VARIABLE, &manifest.to_string_lossy()),
-            ("HOUMAO_TOKEN", token),
-        ];
-        self.env.extend(ours.map(|(name, value)| (name.into(), value.into())));
+        let ours =
+            daemon.identity_variables(agent_id).into_iter().chain([("HOUMAO_TOKEN", token.into())]);
+        self.env.extend(ours.map(|(name, value)| (name.into(), value)));
+        // So that the agent can run `houmao`, which is installed beside the daemon.
+        let programs =
+            daemon.houmaod.with_file_name("").components().as_path().display().to_string();
+        if let Some(path) = self
+            .env
+            .get_mut("PATH")
+            .filter(|path| !path.split(':').any(|folder| folder == programs))
+        {
+            *path = format!("{path}:{programs}");
+        }
         let Self { launch, provider, profile, launcher, env } = self;
         let context = LaunchContext {
             launch: &launch,
@@ -141,12 +147,19 @@ impl Daemon {
         Ok(agent.standing().activity())
     }
 
-    fn reserve(self: &Arc<Self>, launch: &Launch) -> Arc<Agent> {
+    pub(super) fn reserve(self: &Arc<Self>, launch: &Launch) -> Arc<Agent> {
         let name = &launch.agent_name;
         self.fleet.reserve(name, || {
             let id = Uuid::new_v4().simple().to_string();
-            let record =
-                Record { id, name: name.clone(), epoch: 0, launch: launch.clone(), run: None };
+            let record = Record {
+                id,
+                name: name.clone(),
+                epoch: 0,
+                launch: launch.clone(),
+                run: None,
+                adopted: false,
+                gateway: Default::default(),
+            };
             let standing = Standing {
                 record: record.into(),
                 condition: condition(AgentState::Stopped, "it has not been launched"),

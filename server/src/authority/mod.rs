@@ -1,11 +1,14 @@
 //! The daemon, which decides and remembers. It is the only writer of the database, and runs one
 //! dispatcher for each agent.
 
+mod adoption;
 mod agent;
 mod dispatcher;
 mod fleet;
 mod launch;
+mod manner;
 mod routes;
+mod sources;
 mod state_dir;
 mod store;
 mod worker;
@@ -70,6 +73,7 @@ struct Daemon {
     fleet: Fleet,
     tokens: Tokens,
     tickets: Tickets,
+    adopting: tokio::sync::Mutex<()>,
     state: StateDir,
     /// Where the user's provider profiles are.
     overrides: PathBuf,
@@ -106,6 +110,7 @@ pub async fn serve(options: Options) -> Result<()> {
         fleet: Fleet::default(),
         tokens: Tokens::default(),
         tickets: Tickets::default(),
+        adopting: Default::default(),
         overrides: config.join("houmao-pair/providers"),
         tmux: options.tmux_socket.map_or(Tmux::Default, Tmux::Named),
         houmaod: std::env::current_exe()?,

@@ -68,6 +68,10 @@ impl StateDir {
         self.agent(agent_id).join("manifest.json")
     }
 
+    pub fn gateway_status(&self, agent_id: &str) -> PathBuf {
+        self.agent(agent_id).join("gateway.json")
+    }
+
     pub fn run(&self, agent_id: &str, run_id: &str) -> RunDir {
         RunDir(self.agent(agent_id).join(run_id))
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use axum::http::HeaderMap;
-use houmao_api::agent::Manifest;
+use houmao_api::agent::{AGENT_ID_VARIABLE, MANIFEST_VARIABLE, Manifest};
 use houmao_api::contract::Backend;
 use houmao_api::gateway::{
     Connectivity, Execution, ExecutionMode, GatewayHealth, GatewayStatus, Recovery,
@@ -24,7 +24,7 @@ use uuid::Uuid;
 use super::Daemon;
 use super::store::agents::Record;
 use crate::http::{self, ApiError, ApiResult, Client};
-use crate::link::{self, Assignment, Hello, Reply, Report, Timings};
+use crate::link::{self, Assignment, Hello, Reply, Report};
 use crate::process::Process;
 use crate::provider::Provider;
 use crate::run::{create_private_dir, write_json};
@@ -87,7 +87,7 @@ impl Record {
             request_admission: RequestAdmission::BlockedUnavailable,
             terminal_surface_eligibility: SurfaceEligibility::Unknown,
             active_execution: Execution::Idle,
-            execution_mode: ExecutionMode::TmuxAuxiliaryWindow,
+            execution_mode: self.gateway.execution_mode,
             queue_depth: 0,
             gateway_host: None,
             gateway_port: None,
@@ -113,13 +113,25 @@ impl Daemon {
         write_json(&self.state.manifest(&record.id), &manifest)
     }
 
+    /// The variables by which a program finds an agent and its daemon.
+    pub(super) fn identity_variables(&self, agent_id: &str) -> [(&'static str, String); 2] {
+        [
+            (AGENT_ID_VARIABLE, agent_id.into()),
+            (MANIFEST_VARIABLE, self.state.manifest(agent_id).display().to_string()),
+        ]
+    }
+
     /// Starts a worker, which ends any earlier one before it reads the ledger.
-    pub(super) async fn start_worker(&self, record: &Record) -> Result<(Worker, Reports)> {
+    pub(super) async fn start_worker(
+        &self,
+        record: &Record,
+        insist_on_port: bool,
+    ) -> Result<(Worker, Reports)> {
         let ticket = Uuid::new_v4().to_string();
         let (greeted, hello) = oneshot::channel();
         self.tickets.0.lock().insert(ticket.clone(), greeted);
         let started = async {
-            self.spawn_worker(record, &ticket).await?;
+            self.spawn_worker(record, &ticket, insist_on_port).await?;
             let (process, address) = hello.await?.listening.map_err(|why| anyhow!(why))?;
             let worker = Worker { client: Client::new("gateway", address), process };
             let reports = worker.client.get(link::REPORTS, HeaderMap::new()).await;
@@ -131,11 +143,19 @@ impl Daemon {
         started.context("the gateway did not start")?
     }
 
-    async fn spawn_worker(&self, record: &Record, ticket: &str) -> Result<()> {
+    async fn spawn_worker(
+        &self,
+        record: &Record,
+        ticket: &str,
+        insist_on_port: bool,
+    ) -> Result<()> {
         let (run, pane) =
             record.run.as_ref().zip(record.pane()).context("the agent has no pane")?;
         // Without a session there is still evidence to settle, which a background worker can do.
-        let session_id = pane.session_id().await?;
+        let settings = &record.gateway;
+        let wants_a_window =
+            !settings.detached && settings.execution_mode == ExecutionMode::TmuxAuxiliaryWindow;
+        let session_id = if wants_a_window { pane.session_id().await? } else { None };
         let execution_mode = match session_id {
             Some(_) => ExecutionMode::TmuxAuxiliaryWindow,
             None => ExecutionMode::DetachedProcess,
@@ -147,13 +167,15 @@ impl Daemon {
             pane: pane.clone(),
             process: run.process.clone(),
             trust: record.launch.trust,
-            timings: Timings::default(),
+            timings: settings.tui_tracking_timings.into(),
             status: GatewayStatus { execution_mode, ..record.gateway_status() },
             daemon: self.address,
+            port: if settings.detached { 0 } else { settings.gateway_port },
+            insist_on_port,
+            status_file: (!settings.detached).then(|| self.state.gateway_status(&record.id)),
         };
         let folder = self.state.run(&record.id, &run.id);
         write_json(&folder.assignment(), &assignment)?;
-        self.write_manifest(record)?;
 
         let program = [self.houmaod.as_os_str(), "gateway".as_ref(), folder.0.as_os_str()];
         match session_id {

@@ -7,6 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::driver::Driver;
 use crate::http::{ApiError, ApiResult};
+use crate::keys::Key;
 use crate::provider::{Reply, choose};
 
 /// How long a key gets to show. A CLI may ignore keys just after it opens a dialog.
@@ -42,8 +43,8 @@ impl Driver {
         while let Some(selected) =
             dialog.selected.filter(|selected| *selected != number && ignored < TRIES)
         {
-            let mode = if self.eyes.screen.application_cursor_keys { 'O' } else { '[' };
-            let arrow = format!("\x1b{mode}{}", if selected < number { 'B' } else { 'A' });
+            let arrow = if selected < number { Key::Down } else { Key::Up }
+                .bytes(self.eyes.screen.application_cursor_keys);
             self.press(&arrow, &dialog).await?;
             if let Some(reached) = self.dialog().filter(|now| now.selected == Some(number)) {
                 self.changes_within(STEADY, &reached).await?;

@@ -7,15 +7,19 @@ use std::time::Duration;
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 use houmao_api::activity::{AgentState, ScreenQuery, ScreenText};
+use houmao_api::request::RequestKind;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
+use super::chronicle::Chronicle;
 use super::eyes::{Eyes, Stimulus};
 use super::tracker::{Action, EndedTurn, Ledger, Pace, Tracker};
 use super::transcript::{Bookmark, read_answer};
 use crate::http::{ApiError, ApiResult};
-use crate::link::{Assignment, Refusal, Reply, Report, Submission};
+use crate::keys::Keys;
+use crate::link::{Assignment, Content, Refusal, Reply, Report, Submission};
 use crate::mailbox::{Inbox, Mailbox};
 use crate::run::{RunDir, read_json, write_json};
 
@@ -42,6 +46,7 @@ pub struct DriverHandle {
     pub reports: watch::Receiver<Arc<Report>>,
     /// Changes whenever the screen does.
     pub redraws: watch::Receiver<()>,
+    pub chronicle: Arc<Mutex<Chronicle>>,
 }
 
 impl DriverHandle {
@@ -75,6 +80,7 @@ pub struct Driver {
     inbox: Inbox<Self>,
     reports: watch::Sender<Arc<Report>>,
     redraws: watch::Sender<()>,
+    chronicle: Arc<Mutex<Chronicle>>,
 }
 
 impl Driver {
@@ -86,6 +92,7 @@ impl Driver {
         let (mailbox, inbox) = Mailbox::new();
         let mut driver = Self {
             eyes: Eyes::open(run, assignment, saved.hook_offset)?,
+            chronicle: Arc::new(Chronicle::new(assignment, tracker.portrait()).into()),
             tracker,
             run: run.clone(),
             bookmark: saved.bookmark.clone(),
@@ -106,7 +113,12 @@ impl Driver {
 
     pub fn handle(&self) -> DriverHandle {
         let (reports, redraws) = (self.reports.subscribe(), self.redraws.subscribe());
-        DriverHandle { mailbox: self.mailbox.clone(), reports, redraws }
+        DriverHandle {
+            mailbox: self.mailbox.clone(),
+            reports,
+            redraws,
+            chronicle: self.chronicle.clone(),
+        }
     }
 
     pub async fn drive(mut self) -> Result<()> {
@@ -202,7 +214,7 @@ impl Driver {
         Ok(())
     }
 
-    fn save(&mut self) -> Result<()> {
+    pub(super) fn save(&mut self) -> Result<()> {
         let (ledger, hook_offset) = (self.tracker.ledger(), self.eyes.hook_offset);
         if (ledger, hook_offset) != (&self.saved.ledger, self.saved.hook_offset) {
             let saved =
@@ -216,6 +228,7 @@ impl Driver {
 
     fn publish(&self) {
         let ledger = self.tracker.ledger();
+        self.chronicle.lock().record(self.tracker.portrait(), ledger.condition());
         self.reports.send_if_modified(|report| {
             let changed = (&report.condition, &report.last_turn)
                 != (ledger.condition(), ledger.last_turn())
@@ -258,7 +271,17 @@ impl Driver {
     pub async fn submit(&mut self, submission: Submission) -> Result<Result<(), Refusal>> {
         self.tracker.note_stored(&submission.stored);
         self.refresh().await?;
-        let paste = self.eyes.profile.paste(&submission.prompt);
+        let (id, Content { kind, text, manner }) = (&submission.request_id, &submission.content);
+        if *kind == RequestKind::Keys {
+            return match Keys::parse(text, false) {
+                Ok(keys) => self.submit_keys(id, keys).await,
+                Err(why) => Ok(Err(Refusal::Impossible(why))),
+            };
+        }
+        let profile = &self.eyes.profile;
+        let command =
+            profile.new_conversation.as_ref().filter(|_| manner.wants_a_new_conversation());
+        let (command, paste) = (command.map(|command| profile.paste(command)), profile.paste(text));
         let too_long = |line: &str| line.len() > LONGEST_BUFFERED_LINE;
         let ready = self.tracker.ledger().condition().held_by.is_none();
         if ready && paste.input.lines().any(too_long) && self.eyes.pane.is_line_buffered() {
@@ -267,7 +290,7 @@ impl Driver {
                  {LONGEST_BUFFERED_LINE} bytes a line. Nothing was typed."
             ))));
         }
-        Ok(self.tracker.submit(&submission.request_id, paste, submission.admission))
+        Ok(self.tracker.submit(id, command, paste, submission.admission))
     }
 
     /// Brings the tracker up to date, as a command needs before it decides.

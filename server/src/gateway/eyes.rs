@@ -9,7 +9,7 @@ use houmao_api::Timestamp;
 
 use super::tracker::{Observation, Sight};
 use crate::link::Assignment;
-use crate::process::Handle;
+use crate::process::{Handle, Process};
 use crate::provider::{Adapter, Profile, Provider, Signal};
 use crate::run::{HookLog, RunDir};
 use crate::tmux::{Glance, Pane, PaneReader, Row, Screen};
@@ -35,7 +35,7 @@ pub struct Eyes {
     pub hooks: HookLog,
     reader: Arc<PaneReader>,
     /// `None` once the agent's process has ended.
-    process: Option<(i32, Handle)>,
+    process: Option<(Process, Handle)>,
     status_file: Option<PathBuf>,
     status: Option<Signal>,
     signals: Vec<Signal>,
@@ -55,7 +55,7 @@ impl Eyes {
             hook_offset,
             hooks: HookLog::open(run)?,
             reader,
-            process: process.and_then(|process| Some((process.pid, process.handle()?))),
+            process: process.and_then(|process| Some((process.clone(), process.handle()?))),
             status_file: None,
             status: None,
             signals: Vec::new(),
@@ -92,8 +92,8 @@ impl Eyes {
 
     /// `searching` says that a status file may have appeared since the last search for one.
     fn read_status_file(&mut self, searching: bool) {
-        if let (None, Some((pid, _)), true) = (&self.status_file, &self.process, searching) {
-            self.status_file = self.adapter.status_file(*pid);
+        if let (None, Some((process, _)), true) = (&self.status_file, &self.process, searching) {
+            self.status_file = self.adapter.status_file(process.pid);
         }
         let content = self.status_file.as_ref().and_then(|path| std::fs::read(path).ok());
         // It is rewritten in place, so an unreadable one means nothing.
@@ -112,23 +112,30 @@ impl Eyes {
         // Asked first: input that is read during the capture may not be drawn in it.
         let has_unread_input = self.pane.has_unread_input();
         let mut glance = self.pane.glance().await;
-        let exited = |status: Option<String>| match status {
-            Some(status) => Sight::Dead(format!("the process exited with status {status}")),
-            None => Sight::Dead("the process has ended".into()),
+        let exited = |status: Option<String>| {
+            let how = status.map_or("the process has ended".into(), |status| {
+                format!("the process exited with status {status}")
+            });
+            Sight::Dead { how, has_pane: true }
         };
+        let is_suspended = self.process.as_ref().is_some_and(|(process, _)| process.is_suspended());
         self.redrawn = false;
         if let Ok(Glance::Live(screen) | Glance::Dead { screen, .. }) = &mut glance {
             self.redrawn = *screen != self.screen;
             self.screen = std::mem::take(screen);
         }
         let sight = match glance {
+            // Its input box may still show, above the shell that has the keyboard.
+            Ok(Glance::Live(_)) if is_suspended => {
+                Sight::Lost("the CLI is suspended; `fg` in its pane resumes it".into())
+            }
             Ok(Glance::Live(_)) if self.process.is_some() => {
                 Sight::Live(self.profile.view(&self.screen, known_prompt))
             }
             Ok(Glance::Live(_)) => exited(None),
             Ok(Glance::Dead { status, .. }) => exited(status),
             Ok(Glance::Gone) if self.process.is_none() => {
-                Sight::Dead("its tmux pane is gone".into())
+                Sight::Dead { how: "its tmux pane is gone".into(), has_pane: false }
             }
             Ok(Glance::Gone) => {
                 Sight::Lost("the process runs, but tmux does not have its pane".into())

@@ -2,18 +2,22 @@
 //! never opens the database, and can be killed at any moment.
 
 mod answering;
+mod chronicle;
 mod driver;
 mod eyes;
+mod keying;
 mod routes;
 mod tracker;
 mod transcript;
 
 use std::fs::{File, TryLockError};
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use houmao_api::agent::AGENT_ID_VARIABLE;
+use houmao_api::attach::GATEWAY_VARIABLES;
 use houmao_api::gateway::{ExecutionMode, GatewayHealth, GatewayStatus};
 use tokio::net::TcpListener;
 
@@ -22,7 +26,7 @@ use crate::access::Guard;
 use crate::http::{self, Client};
 use crate::link::{self, Assignment, Hello};
 use crate::process::Process;
-use crate::run::{RunDir, read_json};
+use crate::run::{RunDir, read_json, write_json};
 
 pub async fn work(run: RunDir) -> Result<()> {
     let assignment: Assignment = read_json(&run.assignment())?;
@@ -52,6 +56,22 @@ pub async fn work(run: RunDir) -> Result<()> {
         // Out of reach of the daemon's terminal and its Ctrl+C.
         rustix::process::setsid()?;
     }
+    if let Some(file) = &assignment.status_file {
+        write_json(file, &status.clone().under(driver.tracker.ledger().condition()))?;
+        let values = [
+            address.ip().to_string(),
+            address.port().to_string(),
+            file.display().to_string(),
+            "v1".into(),
+        ];
+        let variables: Vec<_> = GATEWAY_VARIABLES.into_iter().zip(values).collect();
+        // It fails if the session is gone, and then nobody can look for them.
+        let _ = driver
+            .eyes
+            .pane
+            .publish((AGENT_ID_VARIABLE, &status.attach_identity), &variables)
+            .await;
+    }
     greet(Ok((process, address))).await?;
 
     let routes = routes::router(driver.handle(), daemon.clone(), status);
@@ -67,7 +87,10 @@ async fn prepare(
 ) -> Result<(File, Process, TcpListener, Driver)> {
     let process = Process::find(std::process::id().cast_signed()).context("cannot read /proc")?;
     let lock = take_over(run, &process).await?;
-    let listener = TcpListener::bind(SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).await?;
+    let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, assignment.port)).await {
+        Err(_) if !assignment.insist_on_port => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
+        bound => bound.with_context(|| format!("cannot listen on port {}", assignment.port))?,
+    };
     Ok((lock, process, listener, Driver::start(run, assignment).await?))
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{Request, State};
+use axum::http::{HeaderMap, header};
 use axum::response::sse::{Event, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
@@ -12,11 +13,17 @@ use axum::{Json, Router};
 use futures_util::stream;
 use houmao_api::activity::{DialogAnswer, ScreenQuery, ScreenText};
 use houmao_api::contract::Okay;
+use houmao_api::control::{KeysSent, PromptPayload, SendKeys};
 use houmao_api::gateway::{GatewayStatus, ProtocolVersion, WorkerHealth};
+use houmao_api::request::IDEMPOTENCY_KEY;
+use houmao_api::tui::{HistoryQuery, TuiHistory, TuiState};
 
 use super::driver::DriverHandle;
-use crate::http::{ApiResult, Body, Client, Query};
-use crate::link::{self, Ending, Refusal, Reply, Report, Submission};
+use crate::access::digest;
+use crate::http::{ApiError, ApiResult, Body, Client, Query};
+use crate::keys::Keys;
+use crate::link::{self, Ending, Interruption, Refusal, Reply, Report, Submission};
+use crate::provider::check_prompt;
 
 #[derive(Clone)]
 struct Worker {
@@ -29,6 +36,10 @@ pub fn router(driver: DriverHandle, daemon: Client, status: GatewayStatus) -> Ro
     Router::new()
         .route("/health", get(health))
         .route("/v1/status", get(self::status))
+        .route("/v1/control/send-keys", post(send_keys))
+        .route("/v1/control/tui/state", get(tui_state))
+        .route("/v1/control/tui/history", get(tui_history))
+        .route("/v1/control/tui/note-prompt", post(note_prompt))
         .route("/v1/{*stored}", any(pass_up))
         .route(link::REPORTS, get(reports))
         .route(link::SUBMIT, post(submit))
@@ -51,6 +62,49 @@ async fn status(State(worker): State<Worker>, request: Request) -> ApiResult<Res
     let Some(queue_depth) = depth else { return pass_up(State(worker), request).await };
     let status = GatewayStatus { queue_depth, ..GatewayStatus::clone(&worker.status) };
     Ok(Json(status.under(&worker.driver.reports.borrow().condition)).into_response())
+}
+
+async fn send_keys(
+    State(worker): State<Worker>,
+    headers: HeaderMap,
+    Body(body): Body<SendKeys>,
+) -> ApiResult<Json<KeysSent>> {
+    let keys = Keys::parse(&body.sequence, body.escape_special_keys)
+        .map_err(|why| ApiError::invalid("invalid_sequence", why))?;
+    let call = headers.get(IDEMPOTENCY_KEY).map(|key| digest(&format!("{key:?} {keys:?}")));
+    let from_an_agent = headers.contains_key(header::AUTHORIZATION);
+    worker.driver.run(move |driver| Box::pin(driver.send_keys(keys, from_an_agent, call))).await?;
+    Ok(Json(KeysSent { detail: "The keys were typed.".into() }))
+}
+
+async fn tui_state(State(Worker { driver, .. }): State<Worker>) -> Json<TuiState> {
+    Json(driver.chronicle.lock().state(&driver.reports.borrow().condition))
+}
+
+async fn tui_history(
+    State(worker): State<Worker>,
+    Query(query): Query<HistoryQuery>,
+) -> Json<TuiHistory> {
+    Json(worker.driver.chronicle.lock().history(query.limit.unwrap_or(100)))
+}
+
+async fn note_prompt(
+    State(worker): State<Worker>,
+    Body(body): Body<PromptPayload>,
+) -> ApiResult<Json<TuiState>> {
+    let prompt = body.prompt.unwrap_or_default();
+    check_prompt(&prompt)?;
+    let remark = format!("prompt noted: {prompt:.80}");
+    let noted = worker.driver.run(|driver| {
+        Box::pin(async move {
+            driver.refresh().await?;
+            driver.tracker.note_prompt(&prompt);
+            Ok(())
+        })
+    });
+    noted.await?;
+    worker.driver.chronicle.lock().remark(remark);
+    Ok(tui_state(State(worker)).await)
 }
 
 /// Everything that is stored belongs to the daemon.
@@ -104,7 +158,7 @@ async fn withdraw(
     reply.await.map(Json)
 }
 
-async fn interrupt(State(worker): State<Worker>) -> Replied<bool> {
+async fn interrupt(State(worker): State<Worker>) -> Replied<Interruption> {
     let reply = worker.driver.run(|driver| {
         Box::pin(async {
             driver.refresh().await?;

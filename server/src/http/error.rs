@@ -29,6 +29,10 @@ impl ApiError {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, code, detail)
     }
 
+    pub fn owner_only(deed: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "owner_only", format!("An agent may not {deed}."))
+    }
+
     pub fn unavailable(detail: impl Into<String>) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail)
     }

@@ -96,7 +96,8 @@ pub fn choose(dialog: &Dialog, answer: &str) -> Result<Reply, String> {
         };
     }
     let numbered = || (1..).zip(&dialog.choices);
-    let tests: [&dyn Fn(usize, &str) -> bool; 4] = [
+    type Test<'a> = &'a dyn Fn(usize, &str) -> bool;
+    let tests: [Test; 4] = [
         &|number, _| wanted.parse() == Ok(number),
         &|_, label| label == wanted,
         &|_, label| label.starts_with(&wanted),

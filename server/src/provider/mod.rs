@@ -19,7 +19,7 @@ pub use fingerprint::{Fingerprint, Likeness};
 use houmao_api::agent::Launch;
 use houmao_api::request::TokenUse;
 pub use menu::{Reply, choose};
-pub use paste::{Paste, clean};
+pub use paste::{Paste, check_prompt};
 pub use profile::Profile;
 use serde::de::DeserializeOwned;
 pub use view::{Composer, Mark, Surface, View};
@@ -51,6 +51,11 @@ pub static PROVIDERS: [Provider; 3] = [
 ];
 
 impl Provider {
+    /// The provider whose CLI is a program of this name.
+    pub fn of_program(name: &str) -> Option<&'static Self> {
+        PROVIDERS.iter().find(|provider| provider.name == name)
+    }
+
     pub fn named(tool: &str) -> Result<&'static Self> {
         match PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(tool)) {
             Some(provider) => Ok(provider),

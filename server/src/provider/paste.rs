@@ -1,17 +1,33 @@
 //! Turning a prompt into input that a CLI takes as text and nothing else.
 
+use axum::http::StatusCode;
+use houmao_api::MAX_PROMPT_BYTES;
+
 use super::{Fingerprint, Profile};
+use crate::http::{ApiError, ApiResult};
 
 const OPEN: &str = "\x1b[200~";
 const CLOSE: &str = "\x1b[201~";
 
 /// The prompt with plain newlines, and without the control characters that a terminal obeys.
-pub fn clean(prompt: &str) -> String {
+fn clean(prompt: &str) -> String {
     let text = prompt.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "").trim_end().into()
 }
 
-#[derive(Debug, Clone)]
+pub fn check_prompt(prompt: &str) -> ApiResult<()> {
+    if prompt.len() > MAX_PROMPT_BYTES {
+        let detail =
+            format!("The prompt has {} bytes, and the limit is {MAX_PROMPT_BYTES}.", prompt.len());
+        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "prompt_too_large", detail));
+    }
+    if prompt.trim_start_matches('\u{feff}').chars().all(|c| c.is_control() || c.is_whitespace()) {
+        return Err(ApiError::invalid("empty_prompt", "The prompt is empty."));
+    }
+    Ok(())
+}
+
+#[derive(Debug, Clone, PartialEq)]
 pub struct Paste {
     /// What to write to the pane, Enter aside.
     pub input: String,

@@ -14,7 +14,7 @@ const DIALOG_ROWS: usize = 30;
 /// How near the end of a plain program's output a dialog or a sign of work has to be.
 const LIVE_ROWS: usize = 12;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Composer {
     /// The typed text, cut wherever a placeholder stands for a paste.
     pub pieces: Vec<String>,
@@ -29,7 +29,7 @@ impl Composer {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub enum Surface {
     Composer(Composer),
     Dialog(Dialog),
@@ -38,14 +38,14 @@ pub enum Surface {
 }
 
 /// How the conversation on the screen ends.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Mark {
     Done,
     Interrupted,
     Failed(String),
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct View {
     pub surface: Surface,
     pub busy: bool,

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 pub use pane::{Glance, Pane, PaneNews, PaneReader};
 pub use screen::{Row, Screen};
 use serde::{Deserialize, Serialize};
-pub use session::Tmux;
+pub use session::{FoundPane, Tmux};
 
 /// The pane option that holds the tag.
 const TAG_OPTION: &str = "@houmao-pane";

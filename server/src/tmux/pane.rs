@@ -180,6 +180,22 @@ impl Pane {
         Ok(fields(&self.run(&line).await?)?.map(String::from))
     }
 
+    /// Sets variables of the session, unless it has another `owner`: the pane can be moved.
+    pub async fn publish(
+        &mut self,
+        (owner, ours): (&str, &str),
+        variables: &[(&str, String)],
+    ) -> Result<()> {
+        if self.run(&format!("display-message -p '#{{{owner}}}'")).await?.trim() == ours {
+            let commands: Vec<_> = variables
+                .iter()
+                .map(|(name, value)| format!("set-environment {name} {}", quote(value)))
+                .collect();
+            self.run(&commands.join(" ; ")).await?;
+        }
+        Ok(())
+    }
+
     fn open_tty(&self) -> rustix::io::Result<std::os::fd::OwnedFd> {
         let flags = OFlags::RDONLY | OFlags::NOCTTY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         rustix::fs::open(&self.tty, flags, Mode::empty())

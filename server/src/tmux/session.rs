@@ -25,6 +25,13 @@ pub enum Tmux {
     At(PathBuf),
 }
 
+/// A pane that may be anyone's. Its tag is empty unless it is an agent's or a gateway's.
+pub struct FoundPane {
+    pub address: PaneAddress,
+    pub pid: i32,
+    pub is_active: bool,
+}
+
 impl Tmux {
     pub(super) fn command(&self) -> Command {
         let mut command = Command::new("tmux");
@@ -46,6 +53,7 @@ impl Tmux {
         name: &str,
         tag: &str,
         directory: &Path,
+        variables: &[(&str, String)],
         program: &[&OsStr],
     ) -> Result<(PaneAddress, i32)> {
         for attempt in 1..100 {
@@ -56,6 +64,7 @@ impl Tmux {
                 .current_dir(directory)
                 .args(["new-session", "-d", "-s", &session_name, "-n", "agent"])
                 .args(["-x", COLUMNS, "-y", ROWS])
+                .args(variables.iter().map(|(name, value)| format!("-e{name}={value}")))
                 .args(["-P", "-F", "#{pane_id} #{pane_pid} #{socket_path}", "--"])
                 .args(program)
                 .args([";", "set-option", "-p", "-t", &target, TAG_OPTION, tag])
@@ -72,6 +81,35 @@ impl Tmux {
             return Ok((pane, pid.parse()?));
         }
         bail!("tmux has too many sessions named {name}")
+    }
+
+    /// The panes of the session with exactly this name.
+    pub async fn panes_of(&self, session_name: &str) -> Result<Vec<FoundPane>> {
+        let mut command = self.command();
+        let format = format!(
+            "#{{pane_id}} #{{pane_pid}} #{{pane_active}}#{{window_active}} #{{{TAG_OPTION}}} #{{session_name}}\n#{{socket_path}}"
+        );
+        command.args(["list-panes", "-a", "-F", &format]);
+        let reply = match output(command).await {
+            Err(error) if says(&error, NO_SERVER) => String::new(),
+            reply => reply?,
+        };
+        let mut panes = Vec::new();
+        for [pane, socket] in reply.lines().collect::<Vec<_>>().as_chunks().0 {
+            let [pane_id, pid, active, tag, session] = fields(pane)?;
+            let address = PaneAddress {
+                socket: socket.into(),
+                session_name: session.into(),
+                pane_id: pane_id.into(),
+                tag: tag.into(),
+            };
+            panes.extend((session == session_name).then_some(FoundPane {
+                address,
+                pid: pid.parse()?,
+                is_active: active == "11",
+            }));
+        }
+        Ok(panes)
     }
 
     /// The panes whose tag begins with `tag`, each with its session's id.
@@ -115,6 +153,39 @@ impl PaneAddress {
     pub async fn session_id(&self) -> Result<Option<String>> {
         let panes = self.server().tagged(&self.tag).await?;
         Ok(panes.into_iter().find(|(pane, _)| *pane == self.pane_id).map(|(_, session)| session))
+    }
+
+    /// Puts our tag on the pane, or takes it off.
+    pub async fn mark(&self, as_ours: bool) -> Result<()> {
+        if !as_ours && self.session_id().await?.is_none() {
+            return Ok(());
+        }
+        let mut command = self.server().command();
+        command
+            .args([
+                "set-option",
+                if as_ours { "-p" } else { "-pu" },
+                "-t",
+                &self.pane_id,
+                TAG_OPTION,
+            ])
+            .args(as_ours.then_some(&self.tag));
+        output(command).await.map(drop)
+    }
+
+    /// Sets or removes variables of the pane's session, if the pane is still there.
+    pub async fn set_variables(&self, variables: &[(&str, Option<String>)]) -> Result<()> {
+        let Some(session_id) = self.session_id().await? else { return Ok(()) };
+        let mut command = self.server().command();
+        for (name, value) in variables {
+            command
+                .args(["set-environment", "-t", &session_id])
+                .args(value.is_none().then_some("-u"))
+                .arg(name)
+                .args(value)
+                .arg(";");
+        }
+        output(command).await.map(drop)
     }
 
     /// Starts `program` in a window at the end of the session. It closes when the program ends.

@@ -4,12 +4,13 @@
 use anyhow::{Result, anyhow};
 use houmao_api::activity::Hold;
 use houmao_api::gateway::AdmissionPolicy;
-use houmao_api::request::{Delivery, RequestState, Source};
+use houmao_api::request::{Delivery, RequestKind, RequestState, Source};
 
-use super::Dispatcher;
-use crate::authority::store::requests::{self, Active, Inserted, NewRequest, Progress};
+use super::{Dispatcher, coalescing};
+use crate::authority::sources::{self, Due};
+use crate::authority::store::requests::{self, Claimed, Inserted, NewRequest, Progress};
 use crate::http::{ApiError, ApiResult};
-use crate::link::{self, Ending, Refusal, Submission};
+use crate::link::{self, Ending, Interruption, Refusal, Submission};
 
 fn refusal_error(refusal: &Refusal) -> ApiError {
     match refusal {
@@ -26,14 +27,14 @@ fn refusal_error(refusal: &Refusal) -> ApiError {
 }
 
 impl Dispatcher {
+    /// Whether the agent's standing reflects all that the worker has been asked.
+    fn is_up_to_date(&self) -> bool {
+        self.reports.is_some() && self.revision >= self.awaited_revision
+    }
+
     pub(super) fn may_deliver(&self) -> bool {
         let standing = self.agent.standing();
-        self.has_work
-            && standing.queued > 0
-            && standing.active.is_empty()
-            && standing.condition.held_by.is_none()
-            && self.reports.is_some()
-            && self.revision >= self.awaited_revision
+        self.has_work && standing.queued > 0 && standing.is_free() && self.is_up_to_date()
     }
 
     pub(super) async fn deliver_next(&mut self) -> Result<()> {
@@ -41,42 +42,87 @@ impl Dispatcher {
         let claim = self
             .daemon
             .store
-            .write(|database| Box::pin(async move { requests::claim(database, &id).await }));
-        let Some((request, prompt)) = claim.await? else {
+            .write(|database| Box::pin(async move { coalescing::claim(database, &id).await }));
+        let Some((claimed, coalesced)) = claim.await? else {
             self.has_work = false;
             return Ok(());
         };
-        self.agent.standing.send_modify(|standing| {
-            standing.queued -= 1;
-            standing.active.push(request.clone());
-        });
-        self.submit(&request, prompt, AdmissionPolicy::ReadyOnly).await.map(drop)
+        let dequeued = 1 + coalesced.len() as u32;
+        for id in coalesced {
+            let _ = self.agent.changes.send(Some(id.into()));
+        }
+        self.submit(claimed, dequeued, AdmissionPolicy::ReadyOnly).await.map(drop)
     }
 
+    pub(super) async fn read_upcoming(&mut self) -> Result<()> {
+        self.upcoming =
+            Some(sources::upcoming(&mut *self.daemon.store.reader().await?, &self.agent.id).await?);
+        Ok(())
+    }
+
+    /// The first thing to fall due that the agent could take as it stands. The queue goes first.
+    pub(super) fn next_due(&self) -> Option<Due> {
+        let standing = self.agent.standing();
+        let (is_idle, in_a_dialog) = (
+            standing.is_free() && standing.queued == 0,
+            standing.condition.held_by == Some(Hold::Dialog),
+        );
+        let upcoming = self
+            .upcoming
+            .as_ref()
+            .filter(|_| self.is_up_to_date() && !standing.record.gateway.detached)?;
+        upcoming
+            .iter()
+            .filter(|due| is_idle || (in_a_dialog && due.despite_dialog))
+            .min_by_key(|due| due.at)
+            .copied()
+    }
+
+    pub(super) async fn deliver_due(&mut self, due: Due) -> Result<()> {
+        let id = self.agent.id.clone();
+        self.upcoming = None;
+        let fire = self.daemon.store.write(move |database| {
+            Box::pin(async move { sources::fire(database, &id, due.source).await })
+        });
+        let Some(claimed) = fire.await? else { return Ok(()) };
+        self.submit(claimed, 0, AdmissionPolicy::ReadyOnly).await.map(drop)
+    }
+
+    /// `dequeued` is how many requests claiming this one took off the queue.
     async fn submit(
         &mut self,
-        request: &Active,
-        prompt: String,
+        claimed: Claimed,
+        dequeued: u32,
         admission: AdmissionPolicy,
     ) -> Result<Option<Refusal>> {
+        let Claimed { active: request, content } = claimed;
+        self.agent.standing.send_modify(|standing| {
+            standing.queued -= dequeued;
+            standing.active.push(request.clone());
+        });
         let worker =
             self.agent.standing().worker.clone().ok_or(anyhow!("the gateway has ended"))?;
         let stored = std::mem::take(&mut self.stored);
-        let submission = Submission { request_id: request.id.clone(), prompt, admission, stored };
+        let submission = Submission { request_id: request.id.clone(), content, admission, stored };
         let reply = worker.call::<Result<(), Refusal>>(link::SUBMIT, &submission).await;
         let reply = reply.map_err(|error| anyhow!(error.problem.detail))?;
         self.awaited_revision = reply.revision;
         let Err(refusal) = reply.value else { return Ok(None) };
-        let progress = if request.source == Source::Direct
-            || matches!(refusal, Refusal::Impossible(_))
-        {
+        let progress = if request.source.queues() && !matches!(refusal, Refusal::Impossible(_)) {
+            Progress::to(&request.id, RequestState::Queued)
+        } else {
             let ending = Ending::new(RequestState::Failed, refusal_error(&refusal).problem.detail);
             Progress::ended(&request.id, ending, Delivery::None)
-        } else {
-            Progress::to(&request.id, RequestState::Queued)
         };
         self.store(vec![progress], Vec::new(), None).await?;
         Ok(Some(refusal))
+    }
+
+    async fn earlier(&mut self, new: &NewRequest) -> Result<Option<Inserted>> {
+        if new.idempotency_key.is_none() {
+            return Ok(None);
+        }
+        requests::earlier(&mut *self.daemon.store.reader().await?, &self.agent.id, new).await
     }
 
     /// Delivers a prompt now, or refuses where a queued one would wait.
@@ -85,34 +131,57 @@ impl Dispatcher {
         new: NewRequest,
         admission: AdmissionPolicy,
     ) -> ApiResult<Inserted> {
-        let id = self.agent.id.clone();
-        if new.idempotency_key.is_some() {
-            let mut reader = self.daemon.store.readers.acquire().await?;
-            if let Some(earlier) = requests::earlier(&mut reader, &id, &new).await? {
-                return Ok(earlier);
-            }
+        if let Some(earlier) = self.earlier(&new).await? {
+            return Ok(earlier);
         }
         self.agent.standing().require_running()?;
-        self.attached_worker().await?;
+        self.worker().await?;
         if let Some(refusal) = self.foreseeable_refusal(admission) {
             return Err(refusal_error(&refusal));
         }
-
-        let (source, prompt, state) = (new.source, new.prompt.clone(), RequestState::Delivering);
-        let insert = self.daemon.store.write(move |database| {
-            Box::pin(async move { requests::insert(database, &id, &new, state).await })
+        let agent_id = self.agent.id.clone();
+        let insert = self.daemon.store.write(|database| {
+            Box::pin(async move { requests::insert_claimed(database, &agent_id, new).await })
         });
-        let inserted = insert.await?;
-        let Inserted::New(id) = &inserted else { return Ok(inserted) };
-        let request = Active { id: id.clone(), source, state };
-        self.agent.standing.send_modify(|standing| standing.active.push(request.clone()));
-        match self.submit(&request, prompt, admission).await {
+        let claimed = insert.await?;
+        let id = claimed.active.id.clone();
+        match self.submit(claimed, 0, admission).await {
             Ok(Some(refusal)) => return Err(refusal_error(&refusal)),
             Ok(None) => {}
             // The next worker's receipt says what became of it.
             Err(error) => self.start_over(&error).await,
         }
-        Ok(inserted)
+        Ok(Inserted::New(id))
+    }
+
+    /// Interrupts ahead of the queue, and leaves a request that says what came of it.
+    pub async fn interrupt(&mut self, idempotency_key: Option<String>) -> ApiResult<Inserted> {
+        let new = NewRequest {
+            idempotency_key,
+            ..NewRequest::new(Source::Prompt, RequestKind::Interrupt, String::new())
+        };
+        if let Some(earlier) = self.earlier(&new).await? {
+            return Ok(earlier);
+        }
+        let interruption: Interruption = self.command(link::INTERRUPT, ()).await?;
+        let state = if interruption == Interruption::Repeated {
+            RequestState::Coalesced
+        } else {
+            RequestState::Completed
+        };
+        let delivery =
+            if interruption == Interruption::Made { Delivery::Unconfirmed } else { Delivery::None };
+        let (agent_id, ending) =
+            (self.agent.id.clone(), Ending::new(state, interruption.explanation()));
+        let record = self.daemon.store.write(move |database| {
+            Box::pin(async move {
+                let id = requests::insert_claimed(database, &agent_id, new).await?.active.id;
+                requests::advance(database, &Progress::ended(&id, ending, delivery))
+                    .await
+                    .map(|()| Inserted::New(id))
+            })
+        });
+        Ok(record.await?)
     }
 
     fn foreseeable_refusal(&self, admission: AdmissionPolicy) -> Option<Refusal> {
@@ -131,7 +200,7 @@ impl Dispatcher {
     /// Ends a request that has not been submitted. Returns whether it did.
     pub async fn withdraw(&mut self, id: String, ending: Ending) -> ApiResult<bool> {
         if self.agent.standing().active.iter().any(|active| active.id == id) {
-            let worker = self.attached_worker().await?;
+            let worker = self.worker().await?;
             let reply = worker.call::<bool>(link::WITHDRAW, &(&id, &ending)).await?;
             self.catch_up(reply.revision).await;
             if reply.value {
@@ -158,7 +227,7 @@ impl Dispatcher {
         body: impl serde::Serialize,
     ) -> ApiResult<T> {
         self.agent.standing().require_running()?;
-        let reply = self.attached_worker().await?.call(path, &body).await?;
+        let reply = self.worker().await?.call(path, &body).await?;
         self.catch_up(reply.revision).await;
         Ok(reply.value)
     }

@@ -5,20 +5,22 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use houmao_api::Timestamp;
 use houmao_api::activity::{AgentState, Condition};
+use houmao_api::agent::{AGENT_ID_VARIABLE, Launch, MANIFEST_VARIABLE};
+use houmao_api::attach::{GATEWAY_VARIABLES, GatewaySettings};
 use houmao_api::request::{Delivery, RequestState};
 use tokio::time::Instant;
-use uuid::Uuid;
 
 use super::{Dispatcher, condition};
-use crate::access::{Caller, digest, new_token};
+use crate::access::{Caller, new_token};
+use crate::authority::adoption::Foundling;
 use crate::authority::launch::{Plan, refused};
 use crate::authority::store::agents::{self, Record, Run};
 use crate::authority::store::requests::{self, Progress};
 use crate::http::{ApiError, ApiResult};
 use crate::link::Ending;
 use crate::process::Process;
+use crate::tmux::PaneAddress;
 
 /// How long an agent's processes get to end by themselves.
 const GRACE: Duration = Duration::from_secs(3);
@@ -35,13 +37,14 @@ impl Dispatcher {
             }
             (Some(_), _) => {
                 self.tend_worker_at = Some(Instant::now());
-                Ok(())
+                self.daemon.write_manifest(&record)
             }
         }
     }
 
-    fn record(&self) -> Record {
-        Record::clone(&self.agent.standing().record)
+    pub(super) async fn save_record(&mut self, record: Record) -> Result<()> {
+        let condition = self.agent.standing().condition.clone();
+        self.save(record, condition).await
     }
 
     async fn save(&mut self, record: Record, condition: Condition) -> Result<()> {
@@ -58,6 +61,18 @@ impl Dispatcher {
     }
 
     pub async fn launch(&mut self, plan: Plan) -> ApiResult<()> {
+        self.begin(async |this, before| this.start(plan, before).await).await
+    }
+
+    pub async fn adopt(&mut self, foundling: Foundling) -> ApiResult<()> {
+        self.begin(async |this, before| Ok(this.take_in(foundling, before).await?)).await
+    }
+
+    /// Leaves nothing behind if `start` fails.
+    async fn begin(
+        &mut self,
+        start: impl AsyncFnOnce(&mut Self, Record) -> ApiResult<()>,
+    ) -> ApiResult<()> {
         let before = self.record();
         if self.state().is_running() {
             let detail = format!(
@@ -66,50 +81,53 @@ impl Dispatcher {
             );
             return Err(ApiError::conflict("name_in_use", detail));
         }
-        let launched = self.start(plan, &before).await;
-        if launched.is_err() && before.epoch == 0 {
+        let is_new = before.epoch == 0;
+        let started = start(self, before).await;
+        if started.is_err() && is_new {
             self.remove(true).await?;
-        } else if launched.is_err() && self.state().is_running() {
+        } else if started.is_err() && self.state().is_running() {
             self.mark_stopped("its launch failed").await?;
         }
-        launched
+        started
     }
 
-    async fn start(&mut self, plan: Plan, before: &Record) -> ApiResult<()> {
+    /// Stores a new run, before anything is started for it.
+    async fn record_run(
+        &mut self,
+        before: Record,
+        launch: Launch,
+        run: &Run,
+        adopted: bool,
+    ) -> Result<Record> {
+        self.tear_down().await?;
+        let gateway = GatewaySettings { detached: adopted, ..before.gateway };
+        let (name, run) = (launch.agent_name.clone(), Some(run.clone()));
+        let record =
+            Record { id: before.id, name, epoch: before.epoch + 1, launch, run, adopted, gateway };
+        self.save(record.clone(), condition(AgentState::Starting, "no gateway has looked yet"))
+            .await?;
+        self.daemon.write_manifest(&record)?;
+        Ok(record)
+    }
+
+    async fn start(&mut self, plan: Plan, before: Record) -> ApiResult<()> {
         let (daemon, launch, token) = (self.daemon.clone(), plan.launch.clone(), new_token());
-        let run_id = Uuid::new_v4().simple().to_string()[..12].to_owned();
-        let folder = daemon.state.run(&before.id, &run_id);
+        let mut run = Run::new(&token);
+        let folder = daemon.state.run(&before.id, &run.id);
         folder.create()?;
         if let Err(error) = plan.prepare(&daemon, &before.id, &folder, &token) {
             remove_folder(&folder.0)?;
             return Err(refused(error));
         }
-        self.tear_down().await?;
-
-        let mut run = Run {
-            id: run_id,
-            started_at: Timestamp::now(),
-            token_digest: digest(&token),
-            pane: None,
-            process: None,
-        };
-        let name = launch.agent_name.clone();
-        let mut record = Record {
-            id: before.id.clone(),
-            name,
-            epoch: before.epoch + 1,
-            launch,
-            run: Some(run.clone()),
-        };
-        let starting = condition(AgentState::Starting, "it has just been launched");
-        self.save(record.clone(), starting.clone()).await?;
+        let record = self.record_run(before, launch, &run, false).await?;
         daemon.tokens.grant(run.token_digest.clone(), Caller::Agent(record.id.clone()));
-        daemon.write_manifest(&record)?;
 
         let program = [daemon.houmaod.as_os_str(), "exec".as_ref(), folder.0.as_os_str()];
         let (session, directory) =
             (record.session_name(), Path::new(&record.launch.working_directory));
-        let created = daemon.tmux.new_session(&session, &run.id, directory, &program).await;
+        let variables = daemon.identity_variables(&record.id);
+        let created =
+            daemon.tmux.new_session(&session, &run.id, directory, &variables, &program).await;
         let (pane, pid) = created.map_err(|error| ApiError::unavailable(format!("{error:#}.")))?;
         tracing::info!(
             agent = record.name,
@@ -119,9 +137,31 @@ impl Dispatcher {
             "launched"
         );
         (run.pane, run.process) = (Some(pane), Process::find(pid));
-        record.run = Some(run);
-        self.save(record, starting).await?;
-        self.attached_worker().await.map(drop)
+        self.save_record(Record { run: Some(run), ..record }).await?;
+        self.worker().await.map(drop)
+    }
+
+    async fn take_in(
+        &mut self,
+        Foundling { launch, pane, process }: Foundling,
+        before: Record,
+    ) -> Result<()> {
+        let run = Run::new(&new_token());
+        let pane = PaneAddress { tag: run.id.clone(), ..pane.address };
+        let run = Run { pane: Some(pane.clone()), process: Some(process), ..run };
+        self.daemon.state.run(&before.id, &run.id).create()?;
+        let record = self.record_run(before, launch, &run, true).await?;
+        pane.mark(true).await?;
+        tracing::info!(
+            agent = record.name,
+            tool = record.launch.tool,
+            session = pane.session_name,
+            "adopted"
+        );
+        pane.set_variables(
+            &self.daemon.identity_variables(&record.id).map(|(name, value)| (name, Some(value))),
+        )
+        .await
     }
 
     /// Returns whether there was anything to stop.
@@ -170,6 +210,18 @@ impl Dispatcher {
             let _ = self.agent.changes.send(None);
         }
 
+        if let Some(pane) = run.pane.as_ref().filter(|_| record.adopted) {
+            let ours: Vec<_> = GATEWAY_VARIABLES
+                .into_iter()
+                .chain([AGENT_ID_VARIABLE, MANIFEST_VARIABLE])
+                .map(|name| (name, None))
+                .collect();
+            pane.set_variables(&ours).await?;
+            // Once its CLI has ended, the pane is its owner's again.
+            if run.process.as_ref().and_then(Process::handle).is_none() {
+                pane.mark(false).await?;
+            }
+        }
         // Listed first: once a parent has ended, nothing ties its children to it.
         let family = run.process.as_ref().map(Process::family).unwrap_or_default();
         let tmux = run.pane.as_ref().map_or_else(|| self.daemon.tmux.clone(), |pane| pane.server());
@@ -180,8 +232,8 @@ impl Dispatcher {
         }
         self.daemon.tokens.revoke(&run.token_digest);
         remove_folder(&self.daemon.state.run(&record.id, &run.id).0)?;
-        let condition = self.agent.standing().condition.clone();
-        self.save(record, condition).await
+        let _ = std::fs::remove_file(self.daemon.state.gateway_status(&record.id));
+        self.save_record(record).await
     }
 
     /// Deletes the agent with its history.
@@ -207,7 +259,8 @@ impl Dispatcher {
 }
 
 fn remove_folder(path: &Path) -> Result<()> {
-    Ok(if path.exists() {
-        std::fs::remove_dir_all(path)?
-    })
+    if path.exists() {
+        std::fs::remove_dir_all(path)?;
+    }
+    Ok(())
 }

@@ -1,6 +1,8 @@
 //! The one task that changes an agent. It decides which request goes next, and stores what the
 //! worker reports. Everything else asks it.
 
+mod attachment;
+mod coalescing;
 mod delivery;
 mod lifecycle;
 mod settlement;
@@ -13,19 +15,14 @@ use houmao_api::Timestamp;
 use houmao_api::activity::{AgentState, Condition, Hold};
 use tokio::time::{Instant, sleep_until};
 
+pub use self::attachment::check_attach;
 use super::Daemon;
 use super::agent::Agent;
-use super::worker::{Reports, Worker};
-use crate::http::{ApiError, ApiResult};
+use super::sources::Due;
+use super::store::agents::Record;
+use super::worker::Reports;
 use crate::link::Report;
 use crate::mailbox::Inbox;
-
-/// A worker that lasts this long counts as sound, and its successor starts at once.
-const SOUND_AFTER: Duration = Duration::from_secs(1);
-const FIRST_BACKOFF: Duration = Duration::from_millis(20);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10);
-/// How long a worker stays with an agent that has exited, to learn its status and show its screen.
-const LINGER: Duration = Duration::from_secs(2);
 
 pub struct Dispatcher {
     daemon: Arc<Daemon>,
@@ -38,7 +35,9 @@ pub struct Dispatcher {
     stored: Vec<String>,
     /// The queue may hold something that has not been looked for.
     has_work: bool,
-    /// When to attach a worker, or to let that of an exited agent go.
+    /// What falls due by itself. `None` until it has been read again.
+    upcoming: Option<Vec<Due>>,
+    /// When to start a worker, or to let one go.
     tend_worker_at: Option<Instant>,
     attached_at: Instant,
     backoff: Duration,
@@ -71,6 +70,7 @@ impl Dispatcher {
             awaited_revision: 0,
             stored: Vec::new(),
             has_work: true,
+            upcoming: None,
             tend_worker_at: None,
             attached_at: Instant::now(),
             backoff: Duration::ZERO,
@@ -84,7 +84,8 @@ impl Dispatcher {
             if let Err(error) = outcome {
                 self.start_over(&error).await;
             }
-            let (tend_at, may_deliver) = (self.tend_worker_at, self.may_deliver());
+            let (tend_at, may_deliver, due) =
+                (self.tend_worker_at, self.may_deliver(), self.next_due());
             outcome = tokio::select! {
                 biased;
                 report = next(&mut self.reports) => match report {
@@ -103,6 +104,12 @@ impl Dispatcher {
                     self.has_work = true;
                     Ok(())
                 }
+                () = self.agent.sources_changed.notified() => {
+                    self.upcoming = None;
+                    Ok(())
+                }
+                () = std::future::ready(()), if self.upcoming.is_none() && self.reports.is_some() => self.read_upcoming().await,
+                due = arrival(due) => self.deliver_due(due).await,
             };
         }
     }
@@ -111,74 +118,18 @@ impl Dispatcher {
         self.agent.standing().condition.state
     }
 
-    async fn tend_worker(&mut self) -> Result<()> {
-        self.tend_worker_at = None;
-        match (self.state().is_running(), self.reports.is_some()) {
-            (true, false) => self.attach().await,
-            (true, true) => Ok(()),
-            (false, _) => {
-                self.release_worker().await;
-                Ok(())
-            }
-        }
+    fn record(&self) -> Record {
+        Record::clone(&self.agent.standing().record)
     }
+}
 
-    /// Starts a worker, and settles every half-done request from its first report.
-    async fn attach(&mut self) -> Result<()> {
-        let record = self.agent.standing().record.clone();
-        let started = self.daemon.start_worker(&record).await;
-        self.attached_at = Instant::now();
-        let (worker, mut reports) = match started {
-            Ok(started) => started,
-            Err(error) => {
-                self.note_no_worker(&error).await?;
-                return Err(error);
-            }
-        };
-        let first = reports.next().await?;
-        (self.reports, self.awaited_revision, self.tend_worker_at) = (Some(reports), 0, None);
-        self.agent.standing.send_modify(|standing| standing.worker = Some(worker));
-        self.store_report(first, true).await
+/// Looks at the wall clock at least once a minute, since it can be set and the machine can sleep.
+async fn arrival(due: Option<Due>) -> Due {
+    let Some(due) = due else { return std::future::pending().await };
+    while let Ok(left @ 1..) = u64::try_from(due.at.millis() - Timestamp::now().millis()) {
+        tokio::time::sleep(Duration::from_millis(left.min(60_000))).await;
     }
-
-    pub async fn attached_worker(&mut self) -> ApiResult<Worker> {
-        if self.state() == AgentState::Stopped {
-            return Err(self.agent.standing().not_running());
-        }
-        if self.reports.is_none()
-            && let Err(error) = self.attach().await
-        {
-            self.start_over(&error).await;
-            return Err(ApiError::unavailable(format!("The agent has no gateway: {error:#}.")));
-        }
-        self.agent
-            .standing()
-            .worker
-            .clone()
-            .ok_or_else(|| ApiError::unavailable("The gateway has ended."))
-    }
-
-    async fn release_worker(&mut self) {
-        self.reports = None;
-        let mut worker = None;
-        self.agent.standing.send_modify(|standing| worker = standing.worker.take());
-        if let Some(worker) = worker {
-            worker.end().await;
-        }
-    }
-
-    /// The one way to recover, whatever failed: a new worker's first report says how things stand.
-    async fn start_over(&mut self, error: &anyhow::Error) {
-        let name = self.agent.standing().record.name.clone();
-        self.release_worker().await;
-        self.backoff = match self.attached_at.elapsed() >= SOUND_AFTER + self.backoff {
-            true => Duration::ZERO,
-            false => (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF),
-        };
-        tracing::warn!(agent = name, error = format!("{error:#}"), after = ?self.backoff, "replacing the gateway");
-        self.tend_worker_at = Some(Instant::now() + self.backoff);
-        self.has_work = true;
-    }
+    due
 }
 
 async fn next(reports: &mut Option<Reports>) -> Result<Report> {

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use houmao_api::activity::{AgentState, Condition};
 use houmao_api::contract::LastTurn;
-use houmao_api::request::{Delivery, RequestState, Source};
-use tokio::time::Instant;
+use houmao_api::request::{Delivery, RequestState};
 
-use super::{Dispatcher, LINGER, condition};
+use super::{Dispatcher, condition};
+use crate::authority::sources;
 use crate::authority::store::agents;
 use crate::authority::store::requests::{self, Active, Progress};
 use crate::link::{Ending, Receipt, Report, Stage};
@@ -26,7 +26,7 @@ fn progress(request: &Active, receipt: Receipt) -> Progress {
 }
 
 fn not_typed(request: &Active, attempt: u32) -> Progress {
-    if request.source != Source::Direct && attempt < MOST_ATTEMPTS {
+    if request.source.queues() && attempt < MOST_ATTEMPTS {
         return Progress::to(&request.id, RequestState::Queued);
     }
     let ending = Ending::new(
@@ -73,9 +73,7 @@ impl Dispatcher {
         self.store(changes, late, Some((condition, last_turn))).await?;
         self.stored.extend(stored);
         self.revision = revision;
-        if !is_running {
-            self.tend_worker_at = Some(Instant::now() + LINGER);
-        }
+        self.plan_release();
         Ok(())
     }
 
@@ -93,11 +91,18 @@ impl Dispatcher {
         if changes.is_empty() && late.is_empty() && now.is_none() {
             return Ok(());
         }
-        let id = self.agent.id.clone();
+        let (id, mut automatic) = (self.agent.id.clone(), self.agent.standing().active.clone());
+        automatic.retain(|it| {
+            it.source.is_automatic() && changes.iter().any(|change| change.id == it.id)
+        });
+        self.upcoming.take_if(|_| !automatic.is_empty());
         let write = self.daemon.store.write(|database| {
             Box::pin(async move {
                 for change in &changes {
                     requests::advance(database, change).await?;
+                }
+                for request in &automatic {
+                    sources::settle(database, request.source, &request.id).await?;
                 }
                 for receipt in &late {
                     requests::amend(database, receipt).await?;
@@ -105,7 +110,7 @@ impl Dispatcher {
                 if let Some((condition, last_turn)) = &now {
                     agents::save_condition(database, &id, condition, last_turn).await?;
                 }
-                Ok((changes, now))
+                anyhow::Ok((changes, now))
             })
         });
         let (changes, now) = write.await?;
@@ -136,9 +141,14 @@ impl Dispatcher {
         Ok(())
     }
 
-    pub(super) async fn note_no_worker(&mut self, error: &anyhow::Error) -> Result<()> {
-        let unknown = condition(AgentState::Unknown, format!("no gateway is watching: {error:#}"));
+    pub(super) async fn note_no_worker(&mut self, evidence: String) -> Result<()> {
         let standing = self.agent.standing().clone();
+        let Condition { conversation_id, context_left_percent, .. } = standing.condition.clone();
+        let unknown = Condition {
+            conversation_id,
+            context_left_percent,
+            ..condition(AgentState::Unknown, evidence)
+        };
         if !standing.condition.state.is_running() || standing.condition.evidence == unknown.evidence
         {
             return Ok(());

@@ -4,7 +4,6 @@ use houmao_api::activity::{Activity, ActivityQuery, AgentState, Fleet, Milestone
 use houmao_api::agent::{Launch, RemoveQuery, Transport};
 use houmao_api::contract::{
     AgentList, AgentSummary, Availability, Backend, CurrentTurn, Done, Identity, ManagedState,
-    TurnPhase,
 };
 use tokio::time::timeout_at;
 use utoipa_axum::routes;
@@ -39,7 +38,7 @@ fn summary(daemon: &Daemon, standing: &Standing) -> AgentSummary {
         tmux_session_name: record.session_name(),
         manifest_path: daemon.state.manifest(&record.id).to_string_lossy().into(),
         session_root: daemon.state.agent(&record.id).to_string_lossy().into(),
-        has_gateway: standing.worker.is_some(),
+        has_gateway: !record.gateway.detached && standing.condition.state.is_running(),
         has_mailbox: false,
         published_at: run.map_or(standing.condition.since, |run| run.started_at),
         lease_expires_at: Timestamp::from_millis(NEVER),
@@ -131,12 +130,7 @@ async fn managed_state(daemon: State, Target(agent): Target) -> Json<ManagedStat
             Availability::Unavailable
         },
         turn: CurrentTurn {
-            phase: match state {
-                AgentState::Ready => TurnPhase::Ready,
-                AgentState::Working => TurnPhase::Active,
-                AgentState::Blocked | AgentState::Limited => TurnPhase::Blocked,
-                _ => TurnPhase::Unknown,
-            },
+            phase: state.into(),
             active_turn_id: standing.active.first().map(|active| active.id.clone()),
         },
         last_turn: standing.last_turn.clone(),

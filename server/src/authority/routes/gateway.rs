@@ -1,28 +1,34 @@
-use std::sync::Arc;
-use std::time::Duration;
+//! A gateway's life, and the routes that its worker serves.
 
 use axum::Json;
-use axum::http::{HeaderMap, HeaderName, StatusCode};
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderName, header};
 use axum::response::{IntoResponse, Response};
-use houmao_api::gateway::{
-    AdmissionPolicy, ChatMode, DirectPrompt, GatewayStatus, PromptRefusal, PromptRefused,
-    PromptSent,
-};
-use houmao_api::request::{Delivery, REQUEST_ID, Request, RequestState, Source};
-use tokio::time::{Instant, timeout_at};
+use houmao_api::attach::{Adoption, Attach, GatewaySettings};
+use houmao_api::control::{KeysSent, PromptPayload, SendKeys};
+use houmao_api::gateway::GatewayStatus;
+use houmao_api::tui::{HistoryQuery, TuiHistory, TuiState};
 use utoipa_axum::routes;
 
-use super::requests::Idempotency;
-use super::{AgentPath, Routes, State, Target};
+use super::idempotency::Idempotency;
+use super::{AgentPath, Attached, Routes, State, Target};
+use crate::access::Caller;
 use crate::authority::agent::Agent;
+use crate::authority::dispatcher::check_attach;
 use crate::http::{ApiError, ApiResult, Body};
-use crate::link::{self, Ending, Hello};
-
-/// How long a direct prompt gets to be confirmed. `houmao-mgr` gives up after 15 seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
+use crate::link::{self, Hello};
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(gateway_status)).routes(routes!(prompt_now))
+    Routes::new()
+        .routes(routes!(gateway_status))
+        .routes(routes!(gateway_settings))
+        .routes(routes!(attach_gateway))
+        .routes(routes!(detach_gateway))
+        .routes(routes!(adopt_session))
+        .routes(routes!(send_keys))
+        .routes(routes!(tui_state))
+        .routes(routes!(tui_history))
+        .routes(routes!(note_prompt))
 }
 
 pub async fn hello(daemon: State, Body(hello): Body<Hello>) -> ApiResult<Json<()>> {
@@ -31,13 +37,11 @@ pub async fn hello(daemon: State, Body(hello): Body<Hello>) -> ApiResult<Json<()
     daemon.tickets.redeem(hello).then_some(Json(())).ok_or_else(unexpected)
 }
 
-/// Get the status of an agent's gateway
-#[utoipa::path(get, path = "/houmao/agents/{agent_ref}/gateway", tag = "gateway", params(AgentPath),
-    responses((status = OK, body = GatewayStatus)))]
-async fn gateway_status(Target(agent): Target) -> ApiResult<Response> {
+async fn status_of(agent: &Agent) -> ApiResult<Response> {
     let (client, queue_depth) = {
         let standing = agent.standing();
-        let Some(worker) = &standing.worker else {
+        let Some(worker) = standing.worker.as_ref().filter(|_| !standing.record.gateway.detached)
+        else {
             let status =
                 GatewayStatus { queue_depth: standing.queued, ..standing.record.gateway_status() };
             return Ok(Json(status.under(&standing.condition)).into_response());
@@ -49,90 +53,100 @@ async fn gateway_status(Target(agent): Target) -> ApiResult<Response> {
     client.get("/v1/status", headers).await
 }
 
-/// Send a prompt now, or be refused now
-///
-/// The reply comes when the agent has taken the prompt. Its `Houmao-Request-Id` header names the
-/// request that will hold the answer.
-#[utoipa::path(post, path = "/houmao/agents/{agent_ref}/gateway/control/prompt", tag = "gateway",
-    params(AgentPath, Idempotency), request_body = DirectPrompt,
-    responses((status = OK, body = PromptSent), (status = CONFLICT, body = PromptRefused),
-        (status = UNPROCESSABLE_ENTITY, body = PromptRefused), (status = SERVICE_UNAVAILABLE, body = PromptRefused)))]
-async fn prompt_now(
-    Target(agent): Target,
-    headers: HeaderMap,
-    Body(prompt): Body<DirectPrompt>,
-) -> Response {
-    let admission = prompt.echo();
-    // A task of its own, so that a caller who hangs up cannot leave a prompt waiting to be typed.
-    let sent =
-        tokio::spawn(send(agent, headers, prompt)).await.unwrap_or_else(|error| Err(error.into()));
-    match sent {
-        Ok(request) => {
-            let detail = match request.delivery {
-                Delivery::Confirmed => "The agent has taken the prompt.",
-                _ => {
-                    "The prompt was submitted, but the agent has not confirmed it. Do not send it again."
-                }
-            };
-            let sent = PromptSent { sent: true, admission, detail: detail.into() };
-            ([(REQUEST_ID, request.request_id)], Json(sent)).into_response()
-        }
-        Err(ApiError { status, problem }) => {
-            let detail = PromptRefusal {
-                sent: false,
-                admission,
-                error_code: problem.code,
-                detail: problem.detail,
-            };
-            (status, Json(PromptRefused { detail })).into_response()
-        }
-    }
+/// Get the status of an agent's gateway
+#[utoipa::path(get, path = "/houmao/agents/{agent_ref}/gateway", tag = "gateway", params(AgentPath),
+    responses((status = OK, body = GatewayStatus)))]
+async fn gateway_status(Target(agent): Target) -> ApiResult<Response> {
+    status_of(&agent).await
 }
 
-async fn send(agent: Arc<Agent>, headers: HeaderMap, prompt: DirectPrompt) -> ApiResult<Request> {
-    if prompt.execution.as_ref().is_some_and(|execution| execution.model.is_some()) {
-        let detail =
-            "A model or reasoning level can be chosen for a turn only on a headless agent.";
-        return Err(ApiError::invalid("invalid_execution", detail));
-    }
-    if prompt.chat_session.as_ref().is_some_and(|session| session.mode != ChatMode::Auto) {
-        return Err(ApiError::invalid(
-            "invalid_chat_session",
-            "A TUI agent takes no `chat_session`.",
-        ));
-    }
-    let (policy, deadline) = (prompt.policy(), Instant::now() + PATIENCE);
-    let new = Idempotency::of(&headers)?.request(Source::Direct, prompt.prompt)?;
-    let id = loop {
-        let (new, mut changes) = (new.clone(), agent.changes.subscribe());
-        match agent.ask(move |dispatcher| Box::pin(dispatcher.deliver_now(new, policy))).await {
-            // `always` waits out another prompt's keystrokes, which is all that could refuse it.
-            Err(error)
-                if policy == AdmissionPolicy::Always && error.problem.code == "pending_input" =>
-            {
-                timeout_at(deadline, changes.recv()).await.map(drop).map_err(|_| error)?;
-            }
-            inserted => break inserted?.into_id()?,
-        }
-    };
+/// Get what an agent's gateway is started with
+#[utoipa::path(get, path = "/houmao/agents/{agent_ref}/gateway/settings", tag = "gateway", params(AgentPath),
+    responses((status = OK, body = GatewaySettings)))]
+async fn gateway_settings(Target(agent): Target) -> Json<GatewaySettings> {
+    Json(agent.standing().record.gateway.clone())
+}
 
-    let settled =
-        |request: &Request| request.delivery == Delivery::Confirmed || request.state.has_ended();
-    let mut request = agent.request_when(&id, deadline, settled).await?;
-    if request.delivery == Delivery::None && !request.state.has_ended() {
-        let why =
-            request.held_by.map_or("the agent did not show it in time", |hold| hold.explanation());
-        let (withdrawn, ending) =
-            (id.clone(), Ending::new(RequestState::Failed, format!("Not sent: {why}.")));
-        agent.ask(|dispatcher| Box::pin(dispatcher.withdraw(withdrawn, ending))).await?;
-        request = agent.request(&id).await?;
-    }
-    match request.delivery {
-        Delivery::None => Err(ApiError::new(
-            StatusCode::UNPROCESSABLE_ENTITY,
-            "dispatch_failed",
-            request.detail.unwrap_or_default(),
-        )),
-        _ => Ok(request),
-    }
+/// Attach a gateway
+///
+/// One that is attached stays as it is, unless other settings are asked for.
+#[utoipa::path(post, path = "/houmao/agents/{agent_ref}/gateway/attach", tag = "gateway", params(AgentPath),
+    request_body = Attach, responses((status = OK, body = GatewayStatus)))]
+async fn attach_gateway(Target(agent): Target, Body(attach): Body<Attach>) -> ApiResult<Response> {
+    check_attach(&attach)?;
+    agent.ask(|dispatcher| Box::pin(dispatcher.attach(attach))).await?;
+    status_of(&agent).await
+}
+
+/// Detach the gateway
+///
+/// The agent runs on, and requests that were accepted still finish. Reminders are kept and wait.
+#[utoipa::path(post, path = "/houmao/agents/{agent_ref}/gateway/detach", tag = "gateway", params(AgentPath),
+    responses((status = OK, body = GatewayStatus)))]
+async fn detach_gateway(Target(agent): Target) -> ApiResult<Response> {
+    agent.ask(|dispatcher| Box::pin(dispatcher.detach())).await?;
+    status_of(&agent).await
+}
+
+/// Make an agent of the CLI that runs in a tmux session, and attach a gateway
+///
+/// The agent is named after the session. A session that already has an agent keeps it.
+#[utoipa::path(post, path = "/houmao/adoptions", tag = "gateway", request_body = Adoption,
+    responses((status = OK, body = GatewayStatus)))]
+async fn adopt_session(daemon: State, Body(adoption): Body<Adoption>) -> ApiResult<Response> {
+    check_attach(&adoption.attach)?;
+    status_of(&*daemon.adopt(adoption).await?).await
+}
+
+async fn pass_down(agent: &Agent, route: &str, request: Request) -> ApiResult<Response> {
+    let (head, body) = request.into_parts();
+    let path = format!("/v1/control/{route}?{}", head.uri.query().unwrap_or_default());
+    // The worker admits only direct calls, and takes any token for an agent's.
+    let is_agent = head.extensions.get() != Some(&Caller::Owner);
+    let kept = |name: &HeaderName| {
+        name == houmao_api::request::IDEMPOTENCY_KEY || (is_agent && name == header::AUTHORIZATION)
+    };
+    let headers = head
+        .headers
+        .iter()
+        .filter(|(name, _)| kept(name))
+        .map(|(name, value)| (name.clone(), value.clone()));
+    agent.worker().await?.client.forward(head.method, &path, headers.collect(), body).await
+}
+
+/// Type raw keys
+///
+/// Readiness is not checked and no Enter is added. The keys are `BSpace`, `C-c`, `C-d`, `C-u`,
+/// `C-z`, `Down`, `Enter`, `Escape`, `Left`, `Right`, `Tab` and `Up`.
+#[utoipa::path(post, path = "/houmao/agents/{agent_ref}/gateway/control/send-keys", tag = "gateway",
+    params(AgentPath, Idempotency), request_body = SendKeys, responses((status = OK, body = KeysSent)))]
+async fn send_keys(
+    Attached(agent): Attached,
+    _: Idempotency,
+    request: Request,
+) -> ApiResult<Response> {
+    pass_down(&agent, "send-keys", request).await
+}
+
+/// Get the tracked state of an agent's TUI
+#[utoipa::path(get, path = "/houmao/agents/{agent_ref}/gateway/tui/state", tag = "gateway", params(AgentPath),
+    responses((status = OK, body = TuiState)))]
+async fn tui_state(Attached(agent): Attached, request: Request) -> ApiResult<Response> {
+    pass_down(&agent, "tui/state", request).await
+}
+
+/// List the recent changes of that state
+#[utoipa::path(get, path = "/houmao/agents/{agent_ref}/gateway/tui/history", tag = "gateway",
+    params(AgentPath, HistoryQuery), responses((status = OK, body = TuiHistory)))]
+async fn tui_history(Attached(agent): Attached, request: Request) -> ApiResult<Response> {
+    pass_down(&agent, "tui/history", request).await
+}
+
+/// Note a prompt that someone else types
+///
+/// Nothing is typed. The prompt's turn is recorded as explicit input.
+#[utoipa::path(post, path = "/houmao/agents/{agent_ref}/gateway/tui/note-prompt", tag = "gateway", params(AgentPath),
+    request_body = PromptPayload, responses((status = OK, body = TuiState)))]
+async fn note_prompt(Attached(agent): Attached, request: Request) -> ApiResult<Response> {
+    pass_down(&agent, "tui/note-prompt", request).await
 }

@@ -2,9 +2,12 @@
 //! in the OpenAPI specification.
 
 mod agents;
+mod control;
 mod events;
 mod gateway;
+mod idempotency;
 mod pane;
+mod reminders;
 mod requests;
 mod server;
 
@@ -52,6 +55,8 @@ fn documented() -> Routes {
         pane::routes,
         requests::routes,
         gateway::routes,
+        control::routes,
+        reminders::routes,
         events::routes,
     ]
     .into_iter()
@@ -108,6 +113,19 @@ impl FromRequestParts<Arc<Daemon>> for Target {
     async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> ApiResult<Self> {
         let Path(AgentPath { agent_ref }) = Path::from_request_parts(parts, daemon).await?;
         daemon.fleet.resolve(&agent_ref).map(Self)
+    }
+}
+
+/// The agent that the path names, unless its gateway is detached.
+struct Attached(Arc<Agent>);
+
+impl FromRequestParts<Arc<Daemon>> for Attached {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> ApiResult<Self> {
+        let Target(agent) = Target::from_request_parts(parts, daemon).await?;
+        agent.standing().require_attached()?;
+        Ok(Self(agent))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Looking at an agent's pane, and the keys that are not prompts.
 
 use axum::extract::RawQuery;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::HeaderMap;
 use axum::response::Response;
 use axum::{Extension, Json};
 use houmao_api::activity::{DialogAnswer, ScreenQuery, ScreenText};
@@ -32,11 +32,9 @@ async fn screen(Target(agent): Target, RawQuery(query): RawQuery) -> ApiResult<R
 #[utoipa::path(post, path = "/houmao/agents/{agent_ref}/interrupt", tag = "pane", params(AgentPath),
     responses((status = OK, body = Done)))]
 async fn interrupt(Target(agent): Target) -> ApiResult<Json<Done>> {
-    let at_work = agent.ask(|dispatcher| Box::pin(dispatcher.command(link::INTERRUPT, ()))).await?;
-    Ok(done(
-        &agent,
-        if at_work { "Interrupted." } else { "No turn is running, so no key was sent." },
-    ))
+    let interruption: link::Interruption =
+        agent.ask(|dispatcher| Box::pin(dispatcher.command(link::INTERRUPT, ()))).await?;
+    Ok(done(&agent, interruption.explanation()))
 }
 
 /// Answer the dialog that blocks an agent
@@ -50,11 +48,7 @@ async fn answer_dialog(
     Body(answer): Body<DialogAnswer>,
 ) -> ApiResult<Json<Done>> {
     if caller != Caller::Owner {
-        return Err(ApiError::new(
-            StatusCode::FORBIDDEN,
-            "owner_only",
-            "An agent may not answer dialogs.",
-        ));
+        return Err(ApiError::owner_only("answer dialogs"));
     }
     let words: String =
         agent.ask(|dispatcher| Box::pin(dispatcher.command(link::ANSWER, answer))).await?;

@@ -1,22 +1,17 @@
 use axum::Json;
-use axum::http::{HeaderMap, StatusCode};
-use houmao_api::MAX_PROMPT_BYTES;
 use houmao_api::activity::{AgentState, Hold};
 use houmao_api::contract::{Accepted, Prompt};
-use houmao_api::request::{
-    IDEMPOTENCY_KEY, Request, RequestFilter, RequestList, RequestState, Source, WaitQuery,
-};
+use houmao_api::request::{Request, RequestFilter, RequestList, RequestState, Source, WaitQuery};
 use serde::Deserialize;
 use utoipa::IntoParams;
 use utoipa_axum::routes;
 
+use super::idempotency::Idempotency;
 use super::{AgentPath, Routes, State, Target, deadline};
-use crate::authority::store::requests::{self, Inserted, NewRequest};
+use crate::authority::store::requests::{self, Inserted};
 use crate::http::{ApiError, ApiResult, Body, Path, Query};
 use crate::link::Ending;
-use crate::provider::clean;
 
-const LONGEST_KEY: usize = 255;
 const LONGEST_PAGE: u32 = 1000;
 
 pub fn routes() -> Routes {
@@ -31,54 +26,6 @@ struct RequestPath {
     request_id: String,
 }
 
-#[derive(IntoParams)]
-#[into_params(parameter_in = Header)]
-pub struct Idempotency {
-    /// Sending the same prompt with the same key again returns the first request.
-    #[param(rename = "Idempotency-Key")]
-    key: Option<String>,
-}
-
-impl Idempotency {
-    pub fn of(headers: &HeaderMap) -> ApiResult<Self> {
-        let key = headers.get(IDEMPOTENCY_KEY).map(|key| key.to_str().unwrap_or_default());
-        if key.is_some_and(|key| key.is_empty() || key.len() > LONGEST_KEY) {
-            let detail = format!("An Idempotency-Key is 1 to {LONGEST_KEY} ASCII characters.");
-            return Err(ApiError::invalid("invalid_key", detail));
-        }
-        Ok(Self { key: key.map(String::from) })
-    }
-
-    pub fn request(self, source: Source, prompt: String) -> ApiResult<NewRequest> {
-        check_prompt(&prompt)?;
-        Ok(NewRequest { source, prompt, idempotency_key: self.key })
-    }
-}
-
-pub fn check_prompt(prompt: &str) -> ApiResult<()> {
-    if prompt.len() > MAX_PROMPT_BYTES {
-        let detail =
-            format!("The prompt has {} bytes, and the limit is {MAX_PROMPT_BYTES}.", prompt.len());
-        return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "prompt_too_large", detail));
-    }
-    if clean(prompt).is_empty() {
-        return Err(ApiError::invalid("empty_prompt", "The prompt is empty."));
-    }
-    Ok(())
-}
-
-impl Inserted {
-    pub fn into_id(self) -> ApiResult<String> {
-        match self {
-            Self::New(id) | Self::Repeat(id) => Ok(id),
-            Self::Clash => Err(ApiError::invalid(
-                "key_reused",
-                "This Idempotency-Key was used for another request.",
-            )),
-        }
-    }
-}
-
 /// Queue a prompt
 ///
 /// The reply means that the prompt is on disk. It is typed when the agent is ready for it.
@@ -86,10 +33,16 @@ impl Inserted {
     request_body = Prompt, responses((status = OK, body = Accepted)))]
 async fn queue_prompt(
     Target(agent): Target,
-    headers: HeaderMap,
+    once: Idempotency,
     Body(body): Body<Prompt>,
 ) -> ApiResult<Json<Accepted>> {
-    let new = Idempotency::of(&headers)?.request(Source::Prompt, body.prompt)?;
+    let new = agent.check_request(
+        Source::Prompt,
+        body.prompt,
+        body.chat_session,
+        body.execution,
+        once.key,
+    )?;
     let held_by = agent.standing().condition.held_by;
     let inserted = agent.enqueue(new).await?;
     let detail = match (&inserted, held_by) {

@@ -2,11 +2,14 @@ use anyhow::Result;
 use houmao_api::Timestamp;
 use houmao_api::activity::Condition;
 use houmao_api::agent::Launch;
+use houmao_api::attach::GatewaySettings;
 use houmao_api::contract::LastTurn;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection, SqlitePool};
+use uuid::Uuid;
 
+use crate::access::digest;
 use crate::process::Process;
 use crate::tmux::PaneAddress;
 
@@ -21,6 +24,10 @@ pub struct Record {
     pub launch: Launch,
     #[sqlx(json(nullable))]
     pub run: Option<Run>,
+    /// Someone else started its CLI.
+    pub adopted: bool,
+    #[sqlx(json)]
+    pub gateway: GatewaySettings,
 }
 
 /// One launch, from just before its pane is made until all of it is cleaned up.
@@ -32,6 +39,19 @@ pub struct Run {
     pub pane: Option<PaneAddress>,
     /// `None` too if it ended before it could be looked up.
     pub process: Option<Process>,
+}
+
+impl Run {
+    pub fn new(token: &str) -> Self {
+        let id = Uuid::new_v4().simple().to_string()[..12].into();
+        Self {
+            id,
+            started_at: Timestamp::now(),
+            token_digest: digest(token),
+            pane: None,
+            process: None,
+        }
+    }
 }
 
 impl Record {
@@ -63,9 +83,10 @@ pub async fn save(
     condition: &Condition,
 ) -> Result<()> {
     sqlx::query(
-        "INSERT INTO agents (id, name, mail_address, epoch, launch, run, condition, last_turn, created_at)
-         VALUES (?1, ?2, lower(?2) || '@houmao.localhost', ?3, ?4, ?5, ?6, ?7, ?8)
-         ON CONFLICT (id) DO UPDATE SET name = ?2, epoch = ?3, launch = ?4, run = ?5, condition = ?6",
+        "INSERT INTO agents (id, name, mail_address, epoch, launch, run, condition, last_turn, created_at, adopted, gateway)
+         VALUES (?1, ?2, lower(?2) || '@houmao.localhost', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+         ON CONFLICT (id) DO UPDATE SET name = ?2, epoch = ?3, launch = ?4, run = ?5, condition = ?6,
+             adopted = ?9, gateway = ?10",
     )
     .bind(&record.id)
     .bind(&record.name)
@@ -75,6 +96,8 @@ pub async fn save(
     .bind(Json(condition))
     .bind(Json(LastTurn::default()))
     .bind(Timestamp::now().millis())
+.bind(record.adopted)
+.bind(Json(&record.gateway))
     .execute(database)
     .await?;
     Ok(())

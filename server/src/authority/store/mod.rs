@@ -3,6 +3,7 @@
 
 pub mod agents;
 pub mod events;
+pub mod reminders;
 pub mod requests;
 
 use std::path::Path;
@@ -10,8 +11,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::BoxFuture;
+use sqlx::pool::PoolConnection;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Connection, SqliteConnection, SqlitePool};
+use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
 use tokio::sync::{mpsc, oneshot, watch};
 
 const LARGEST_BATCH: usize = 256;
@@ -57,25 +59,31 @@ impl Store {
     }
 
     /// Makes a change all or not at all, and returns when it is durable.
-    pub async fn write<T: Send + 'static>(
+    pub async fn write<T: Send + 'static, E: From<anyhow::Error> + Send + 'static>(
         &self,
-        change: impl for<'a> FnOnce(&'a mut SqliteConnection) -> BoxFuture<'a, Result<T>>
+        change: impl for<'a> FnOnce(&'a mut SqliteConnection) -> BoxFuture<'a, Result<T, E>>
         + Send
         + 'static,
-    ) -> Result<T> {
+    ) -> Result<T, E> {
         let (reply, replied) = oneshot::channel();
         let write: Write = Box::new(|database| {
             Box::pin(async {
                 let changed = change(database).await;
                 let succeeded = changed.is_ok();
                 let acknowledge: Acknowledge = Box::new(|committed| {
-                    let _ = reply.send(changed.and_then(|value| Ok(committed.map(|()| value)?)));
+                    let _ = reply.send(changed.and_then(|value| {
+                        Ok(committed.map(|()| value).map_err(anyhow::Error::new)?)
+                    }));
                 });
                 (succeeded, acknowledge)
             })
         });
         let _ = self.writes.send(write);
         replied.await.map_err(|_| anyhow!("the database did not take the write"))?
+    }
+
+    pub async fn reader(&self) -> Result<PoolConnection<Sqlite>> {
+        Ok(self.readers.acquire().await?)
     }
 
     /// Changes after each commit.
@@ -85,7 +93,7 @@ impl Store {
 
     /// Waits for the writes that were already asked for.
     pub async fn close(&self) {
-        let _ = self.write(|_| Box::pin(async { Ok(()) })).await;
+        let _ = self.write(|_| Box::pin(async { anyhow::Ok(()) })).await;
         self.readers.close().await;
     }
 }
@@ -147,7 +155,7 @@ mod tests {
                     let insert = "INSERT INTO events VALUES (?, 0, '', '', '')";
                     sqlx::query(insert).bind(id).execute(database).await?;
                     anyhow::ensure!(id % 5 == 0, "refused");
-                    Ok(())
+                    anyhow::Ok(())
                 })
             })
         });

@@ -1,18 +1,36 @@
 use anyhow::Result;
 use houmao_api::Timestamp;
-use houmao_api::request::{Delivery, Request, RequestState, Source, TokenUse};
+use houmao_api::request::{Delivery, Request, RequestKind, RequestState, Source, TokenUse};
 use sqlx::sqlite::SqliteRow;
 use sqlx::types::Json;
 use sqlx::{Row, SqliteConnection, SqlitePool};
 use uuid::Uuid;
 
-use crate::link::{Ending, Receipt};
+use crate::link::{Content, Ending, Manner, Receipt};
 
 #[derive(Clone)]
 pub struct NewRequest {
     pub source: Source,
-    pub prompt: String,
+    pub content: Content,
+    pub origin: Option<String>,
     pub idempotency_key: Option<String>,
+}
+
+impl NewRequest {
+    pub fn new(source: Source, kind: RequestKind, text: String) -> Self {
+        Self {
+            source,
+            content: Content { kind, text, manner: Manner::default() },
+            origin: None,
+            idempotency_key: None,
+        }
+    }
+}
+
+/// A request that is stored as `delivering`, and is now for the worker.
+pub struct Claimed {
+    pub active: Active,
+    pub content: Content,
 }
 
 pub enum Inserted {
@@ -43,10 +61,11 @@ pub async fn earlier(
 ) -> Result<Option<Inserted>> {
     let Some(key) = &new.idempotency_key else { return Ok(None) };
     let found: Option<(String, bool)> = sqlx::query_as(
-        "SELECT id, text = ? AND source = ? FROM requests JOIN prompts USING (seq)
+        "SELECT id, text = ? AND manner = ? AND source = ? FROM requests JOIN prompts USING (seq)
          WHERE agent_id = ? AND idempotency_key = ?",
     )
-    .bind(&new.prompt)
+    .bind(&new.content.text)
+    .bind(Json(&new.content.manner))
     .bind(word(new.source))
     .bind(agent_id)
     .bind(key)
@@ -64,21 +83,45 @@ pub async fn insert(
     if let Some(earlier) = earlier(database, agent_id, new).await? {
         return Ok(earlier);
     }
+    insert_new(database, agent_id, new, state).await.map(Inserted::New)
+}
+
+async fn insert_new(
+    database: &mut SqliteConnection,
+    agent_id: &str,
+    new: &NewRequest,
+    state: RequestState,
+) -> Result<String> {
     let id = format!("req-{}", Uuid::now_v7().simple());
     sqlx::query(
-        "INSERT INTO requests (id, agent_id, idempotency_key, source, state, created_at) VALUES (?, ?, ?, ?, ?, ?);
+        "INSERT INTO requests (id, agent_id, idempotency_key, kind, source, origin, manner, state, created_at)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?);
          INSERT INTO prompts VALUES (last_insert_rowid(), ?)",
     )
     .bind(&id)
     .bind(agent_id)
     .bind(&new.idempotency_key)
+    .bind(word(new.content.kind))
     .bind(word(new.source))
+    .bind(&new.origin)
+    .bind(Json(&new.content.manner))
     .bind(word(state))
     .bind(Timestamp::now().millis())
-    .bind(&new.prompt)
+    .bind(&new.content.text)
     .execute(database)
     .await?;
-    Ok(Inserted::New(id))
+    Ok(id)
+}
+
+/// Stores a request that does not queue.
+pub async fn insert_claimed(
+    database: &mut SqliteConnection,
+    agent_id: &str,
+    new: NewRequest,
+) -> Result<Claimed> {
+    let state = RequestState::Delivering;
+    let id = insert_new(database, agent_id, &new, state).await?;
+    Ok(Claimed { active: Active { id, source: new.source, state }, content: new.content })
 }
 
 fn read_active(row: &SqliteRow) -> Result<Active> {
@@ -89,18 +132,34 @@ fn read_active(row: &SqliteRow) -> Result<Active> {
     })
 }
 
-/// Marks the oldest queued request `delivering`, and returns it with its prompt.
-pub async fn claim(
-    database: &mut SqliteConnection,
-    agent_id: &str,
-) -> Result<Option<(Active, String)>> {
+/// Marks the oldest queued request `delivering`.
+pub async fn claim(database: &mut SqliteConnection, agent_id: &str) -> Result<Option<Claimed>> {
     let rows = sqlx::query(
         "UPDATE requests SET state = 'delivering'
          WHERE seq = (SELECT min(seq) FROM requests WHERE agent_id = ? AND state = 'queued')
-         RETURNING id, source, state, (SELECT text FROM prompts WHERE prompts.seq = requests.seq) AS prompt",
+         RETURNING id, kind, source, state, manner, (SELECT text FROM prompts WHERE prompts.seq = requests.seq) AS text",
     );
-    let rows = rows.bind(agent_id).fetch_all(database).await?;
-    rows.first().map(|row| Ok((read_active(row)?, row.try_get("prompt")?))).transpose()
+    let Some(row) = rows.bind(agent_id).fetch_all(database).await?.pop() else { return Ok(None) };
+    let Json(manner) = row.try_get("manner")?;
+    let content = Content { kind: parse(&row, "kind")?, text: row.try_get("text")?, manner };
+    Ok(Some(Claimed { active: read_active(&row)?, content }))
+}
+
+/// The text of the oldest queued request.
+pub async fn next_text(database: &mut SqliteConnection, agent_id: &str) -> Result<Option<String>> {
+    let select = "SELECT text FROM prompts WHERE seq = (SELECT min(seq) FROM requests WHERE agent_id = ? AND state = 'queued')";
+    Ok(sqlx::query_scalar(select).bind(agent_id).fetch_optional(database).await?)
+}
+
+pub async fn outcome(
+    database: &mut SqliteConnection,
+    id: &str,
+) -> Result<(RequestState, Delivery)> {
+    let row = sqlx::query("SELECT state, delivery FROM requests WHERE id = ?")
+        .bind(id)
+        .fetch_one(database)
+        .await?;
+    Ok((parse(&row, "state")?, parse(&row, "delivery")?))
 }
 
 pub async fn active(database: &SqlitePool, agent_id: &str) -> Result<Vec<Active>> {
@@ -213,7 +272,9 @@ fn read(row: &SqliteRow) -> Result<Request> {
     Ok(Request {
         request_id: row.try_get("id")?,
         agent_id: row.try_get("agent_id")?,
+        kind: parse(row, "kind")?,
         source: parse(row, "source")?,
+        origin: row.try_get("origin")?,
         state: parse(row, "state")?,
         delivery: parse(row, "delivery")?,
         held_by: None,
@@ -250,7 +311,7 @@ pub async fn list(
     macro_rules! list {
         ($which:literal) => {
             sqlx::query(concat!(
-                "SELECT id, agent_id, source, state, delivery, detail, tokens, created_at, submitted_at, ended_at,
+                "SELECT id, agent_id, kind, source, origin, state, delivery, detail, tokens, created_at, submitted_at, ended_at,
                      substr(text, 1, 200) AS prompt, substr(answer, 1, 200) AS answer
                  FROM requests JOIN prompts USING (seq)
                  WHERE agent_id = ?1 AND seq < coalesce((SELECT seq FROM requests WHERE id = ?2), 1 << 62)",

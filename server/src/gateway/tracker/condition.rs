@@ -102,7 +102,7 @@ impl Tracker {
         let unknown = |evidence| Verdict::new(Unknown, Some(Hold::Unknown), evidence).doubtful();
         let starting = |evidence| Verdict::new(Starting, Some(Hold::Starting), evidence);
         match &senses.sight {
-            Sight::Dead(how) => return Verdict::new(Exited, Some(Hold::NotRunning), how),
+            Sight::Dead { how, .. } => return Verdict::new(Exited, Some(Hold::NotRunning), how),
             Sight::Lost(why) => return unknown(why.as_str()),
             Sight::Live(_) => {}
         }
@@ -142,7 +142,7 @@ impl Tracker {
                 true => timings.unknown_to_stalled_timeout,
                 false => timings.stale_active_recovery,
             };
-            if senses.still_for() < patience {
+            if senses.still_for() < patience || senses.composer().is_some() {
                 return starting("the CLI is not ready for input yet");
             }
         }

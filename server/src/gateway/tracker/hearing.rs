@@ -18,7 +18,7 @@ impl Tracker {
         // The status line runs even where hooks are turned off.
         self.ledger.hooked |= !matches!(event, HookEvent::Status { .. });
         let ending = match event {
-            HookEvent::Started => return,
+            HookEvent::Started => return self.hear_started(),
             HookEvent::Status { context_left_percent: left } => {
                 return condition.context_left_percent = left.or(condition.context_left_percent);
             }
@@ -36,6 +36,20 @@ impl Tracker {
         self.hear_ending(ending, turn_id);
     }
 
+    /// A conversation begins at the end of a command such as `/clear`, which runs no turn.
+    fn hear_started(&mut self) {
+        if let Some(typing) =
+            self.ledger.typing.take_if(|typing| typing.is_command && typing.is_entered())
+        {
+            self.join_turn(typing, Delivery::Confirmed);
+        }
+        if let Some(turn) = self.ledger.turn.as_mut().filter(|turn| turn.is_command && !turn.heard)
+        {
+            turn.ending =
+                Some(Ending { state: RequestState::Completed, answer: None, detail: None });
+        }
+    }
+
     fn hear_accepted(
         &mut self,
         prompt: &Fingerprint,
@@ -49,6 +63,7 @@ impl Tracker {
             self.close(turn, ending);
         }
         let (ledger, wall) = (&mut self.ledger, self.senses.wall);
+        ledger.noted.take_if(|noted| !noted.is_within(prompt));
         let unconfirmed = ledger.turn.as_ref().and_then(|turn| turn.prompt.clone());
         if let Some(typing) =
             ledger.typing.take_if(|it| it.is_pasted() && it.text.is_within(prompt))

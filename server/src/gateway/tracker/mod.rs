@@ -3,7 +3,10 @@
 
 mod condition;
 mod hearing;
+mod keys;
 mod leftover;
+mod portrait;
+mod prelude;
 mod receipts;
 mod senses;
 mod turn;
@@ -18,12 +21,14 @@ use houmao_api::request::{Delivery, RequestState};
 use serde::{Deserialize, Serialize};
 
 use self::leftover::Leftover;
+pub use self::portrait::Portrait;
+use self::prelude::Prelude;
 use self::receipts::Receipts;
 use self::senses::Senses;
 pub use self::senses::{Observation, Sight};
 use self::turn::Turn;
 use self::typing::Typing;
-use crate::link::{Ending, Receipt, Refusal, Timings};
+use crate::link::{Ending, Interruption, Receipt, Refusal, Timings};
 use crate::provider::{Fingerprint, Paste, Usage};
 use crate::run::Transcript;
 
@@ -37,11 +42,17 @@ pub struct Ledger {
     hooked: bool,
     /// The line at which a program with no input box waits.
     known_prompt: Option<String>,
+    prelude: Option<Prelude>,
     typing: Option<Typing>,
     turn: Option<Turn>,
     leftover: Option<Leftover>,
     /// The last request that ended unconfirmed, in case evidence comes after all.
     doubtful: Option<(String, Fingerprint)>,
+    /// A prompt that someone else says they will send.
+    noted: Option<Fingerprint>,
+    /// The latest calls for raw keys that had an idempotency key.
+    key_calls: Vec<String>,
+    last_turn_was_explicit: bool,
     last_turn_id: Option<String>,
     last_turn: LastTurn,
     receipts: Receipts,
@@ -113,6 +124,7 @@ impl Tracker {
         if self.senses.is_dead() {
             self.abandon_typing();
             self.abandon_turn();
+            self.step_prelude();
         } else {
             self.notice_start();
         }
@@ -125,16 +137,19 @@ impl Tracker {
             action = (self.step_leftover())
                 .or_else(|| self.step_typing())
                 .or_else(|| self.step_interrupt())
-                .or_else(|| self.step_turn());
+                .or_else(|| self.step_turn())
+                .or_else(|| self.step_prelude().then(|| self.step_typing()).flatten());
         }
         self.update_condition(false);
         action
     }
 
-    /// Takes a prompt if the agent can. Taking the same request again changes nothing.
+    /// Takes a prompt if the agent can, to follow `command` if there is one. Taking the same
+    /// request again changes nothing.
     pub fn submit(
         &mut self,
         id: &str,
+        command: Option<Paste>,
         paste: Paste,
         policy: AdmissionPolicy,
     ) -> Result<(), Refusal> {
@@ -144,21 +159,27 @@ impl Tracker {
         self.update_condition(true);
         let steers = match self.ledger.condition.held_by {
             None => false,
-            Some(Hold::Working) if policy != AdmissionPolicy::ReadyOnly => {
+            Some(Hold::Working) if policy != AdmissionPolicy::ReadyOnly && command.is_none() => {
                 self.may_steer(policy)?;
                 true
             }
             Some(hold) => return Err(Refusal::Held(hold)),
         };
         self.ledger.receipts.open(id);
-        self.ledger.typing = Some(Typing::new(id, paste, steers));
+        match command {
+            Some(command) => self.begin_prelude(id, command, paste),
+            None => self.ledger.typing = Some(Typing::new(id, paste, steers)),
+        }
         self.sweep_leftover();
         Ok(())
     }
 
     fn may_steer(&self, policy: AdmissionPolicy) -> Result<(), Refusal> {
         let steered = self.ledger.turn.as_ref().is_some_and(|turn| !turn.steering.is_empty());
-        if self.ledger.typing.is_some() || (steered && policy == AdmissionPolicy::IfNoPending) {
+        if self.ledger.typing.is_some()
+            || self.ledger.prelude.is_some()
+            || (steered && policy == AdmissionPolicy::IfNoPending)
+        {
             return Err(Refusal::PendingInput);
         }
         match self.senses.composer() {
@@ -170,18 +191,29 @@ impl Tracker {
 
     /// Ends a request that has not been submitted. Returns whether it did.
     pub fn withdraw(&mut self, id: &str, ending: Ending) -> bool {
+        if self.withdraw_prelude(id, &ending) {
+            return true;
+        }
         let unsent = self.ledger.receipts.delivery(id) == Some(Delivery::None);
         let typing = self.ledger.typing.take_if(|typing| unsent && typing.request_id == id);
         typing.map(|typing| self.give_up(typing, ending)).is_some()
     }
 
-    /// Returns whether there was anything to interrupt.
-    pub fn interrupt(&mut self) -> bool {
+    pub fn interrupt(&mut self) -> Interruption {
+        if self.wants_interrupt || self.has_just_interrupted() {
+            return Interruption::Repeated;
+        }
         let ending = Ending::new(RequestState::Interrupted, "Interrupted before it was submitted.");
-        let typing = self.ledger.typing.as_ref().map(|typing| typing.request_id.clone());
-        let withdrawn = typing.is_some_and(|id| self.withdraw(&id, ending));
+        let prelude = self.ledger.prelude.as_ref().map(|prelude| &prelude.request_id);
+        let unsent =
+            prelude.or(self.ledger.typing.as_ref().map(|typing| &typing.request_id)).cloned();
+        let withdrawn = unsent.is_some_and(|id| self.withdraw(&id, ending));
         self.wants_interrupt = self.ledger.typing.is_some() || self.ledger.turn.is_some();
-        withdrawn || self.wants_interrupt
+        if withdrawn || self.wants_interrupt { Interruption::Made } else { Interruption::Needless }
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.senses.is_live()
     }
 
     pub fn pace(&self) -> Pace {

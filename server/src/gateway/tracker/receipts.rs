@@ -44,6 +44,13 @@ impl Receipts {
         self.0.push(Entry { receipt, stored: false });
     }
 
+    pub fn discard(&mut self, id: &str) -> Option<Stage> {
+        self.0
+            .extract_if(.., |entry| entry.receipt.request_id == id)
+            .last()
+            .map(|entry| entry.receipt.stage)
+    }
+
     pub fn update(&mut self, id: &str, change: impl FnOnce(&mut Receipt)) {
         if let Some(entry) = self.0.iter_mut().find(|entry| entry.receipt.request_id == id) {
             change(&mut entry.receipt);

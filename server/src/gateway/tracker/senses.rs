@@ -9,13 +9,15 @@ use crate::link::Timings;
 use crate::provider::{Composer, Signal, Surface, View};
 use crate::run::Hook;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub enum Sight {
     Live(View),
     /// tmux did not answer.
     Lost(String),
-    /// How the agent ended.
-    Dead(String),
+    Dead {
+        how: String,
+        has_pane: bool,
+    },
 }
 
 pub struct Observation {
@@ -46,6 +48,7 @@ pub(super) struct Senses {
     /// The signs of work outlasted a turn that is known to be over.
     pub work_is_stale: bool,
     changed_at: Duration,
+    pub still_since: Timestamp,
 }
 
 impl Senses {
@@ -62,13 +65,14 @@ impl Senses {
             seen_alive: false,
             work_is_stale: false,
             changed_at: Duration::ZERO,
+            still_since: Timestamp::default(),
         }
     }
 
     pub fn update(&mut self, observation: Observation) {
         let Observation { now, wall, sight, screen, signals, has_unread_input, .. } = observation;
         if sight != self.sight || !signals.is_empty() {
-            self.changed_at = now;
+            (self.changed_at, self.still_since) = (now, wall);
         }
         (self.now, self.wall, self.sight, self.screen) = (now, wall, sight, screen);
         self.has_unread_input = has_unread_input;
@@ -109,7 +113,7 @@ impl Senses {
     }
 
     pub fn is_dead(&self) -> bool {
-        matches!(self.sight, Sight::Dead(_))
+        matches!(self.sight, Sight::Dead { .. })
     }
 
     /// The cursor's row, if the program has no input box.

@@ -2,6 +2,7 @@
 
 use houmao_api::Timestamp;
 use houmao_api::activity::Dialog;
+use houmao_api::attach::TrackingTimings;
 use proptest::prelude::*;
 
 use super::*;
@@ -108,7 +109,8 @@ impl World {
 
     fn restart(&mut self, tracker: &mut Tracker) {
         let saved = serde_json::to_string(tracker.ledger()).unwrap();
-        *tracker = Tracker::new(serde_json::from_str(&saved).unwrap(), Timings::default());
+        *tracker =
+            Tracker::new(serde_json::from_str(&saved).unwrap(), TrackingTimings::default().into());
         self.now = Duration::ZERO;
     }
 
@@ -170,7 +172,7 @@ proptest! {
     fn each_prompt_arrives_at_most_once_and_its_receipt_is_true(hooked in any::<bool>(), mischief in happenings()) {
         let mut world = World { hooked, ..World::default() };
         world.hook(HookEvent::Started);
-        let mut tracker = Tracker::new(Ledger::default(), Timings::default());
+        let mut tracker = Tracker::new(Ledger::default(), TrackingTimings::default().into());
         let prompts = ["first prompt", "second prompt", "third prompt", "fourth prompt"];
         let ending = |tracker: &Tracker, id: &str| {
             let receipt = tracker.ledger().receipts().find(|receipt| receipt.request_id == id)?;
@@ -183,7 +185,7 @@ proptest! {
             tracker.observe(world.observation());
             if let Some(next) = prompts.iter().find(|id| ending(&tracker, id).is_none()) {
                 let paste = Paste { input: format!("{next} "), fingerprint: Fingerprint::of(next), is_command: false };
-                let _ = tracker.submit(next, paste, AdmissionPolicy::ReadyOnly);
+                let _ = tracker.submit(next, None, paste, AdmissionPolicy::ReadyOnly);
             }
             world.drive(&mut tracker);
         }
@@ -199,5 +201,59 @@ proptest! {
             }
         }
         prop_assert_eq!(world.submitted, arrived);
+    }
+}
+
+/// How many seconds a tracker takes to stop being in the first state that `scene` puts it in.
+fn seconds_in_first_state(timings: TrackingTimings, scene: impl Fn(&mut Observation)) -> u64 {
+    let mut tracker = Tracker::new(Ledger::default(), timings.into());
+    let mut first = None;
+    let changed = (0..100).find(|&second| {
+        let mut observation =
+            World { now: Duration::from_secs(second), ..World::default() }.observation();
+        scene(&mut observation);
+        tracker.observe(observation);
+        assert_eq!(tracker.step(), None);
+        *first.get_or_insert(tracker.ledger.condition.state) != tracker.ledger.condition.state
+    });
+    changed.expect("the state never changed")
+}
+
+#[test]
+fn each_timing_decides_how_long_its_state_lasts() {
+    type Scene = fn(&mut Observation);
+    fn view(observation: &mut Observation) -> &mut View {
+        let Sight::Live(view) = &mut observation.sight else { unreachable!() };
+        view
+    }
+    fn hear_a_prompt(observation: &mut Observation) {
+        let event = HookEvent::Accepted(Fingerprint::of("typed by a person"));
+        observation.hooks.extend(observation.now.is_zero().then_some(Hook {
+            event,
+            conversation_id: None,
+            turn_id: None,
+            transcript: None,
+        }));
+    }
+    let scenes: [(&str, Scene); 5] = [
+        ("stability_threshold_seconds", |_| {}),
+        ("completion_stability_seconds", |seen| view(seen).busy = seen.now.is_zero()),
+        ("unknown_to_stalled_timeout_seconds", |seen| {
+            (view(seen).surface, seen.screen) = Default::default()
+        }),
+        ("stale_active_recovery_seconds", |seen| {
+            view(seen).busy = true;
+            seen.signals.extend(seen.now.is_zero().then_some(crate::provider::Signal::Idle));
+        }),
+        ("final_stable_active_recovery_seconds", hear_a_prompt),
+    ];
+    for (name, scene) in scenes {
+        let [short, long] = [3.0, 47.0].map(|seconds| {
+            let mut timings = TrackingTimings::default();
+            *timings.each_mut().into_iter().find(|(other, _)| *other == name).unwrap().1 =
+                Some(seconds);
+            seconds_in_first_state(timings, scene)
+        });
+        assert!((3..=5).contains(&short) && long == short + 44, "{name}: {short} and {long}");
     }
 }

@@ -30,7 +30,7 @@ pub(super) struct Turn {
     pub steering: Vec<String>,
     /// The last request that went in, and its text.
     pub prompt: Option<(String, Fingerprint)>,
-    is_command: bool,
+    pub is_command: bool,
     /// The conversation on the screen before it.
     conversation: u64,
     box_was_empty: bool,
@@ -209,6 +209,7 @@ impl Tracker {
         ledger.last_turn =
             LastTurn { result, turn_id: turn.request.clone(), updated_at_utc: Some(wall) };
         ledger.last_turn_id.clone_from(&turn.id);
+        ledger.last_turn_was_explicit = turn.request.is_some() || ledger.noted.take().is_some();
         for id in turn.request.iter().chain(&turn.steering) {
             ledger.receipts.end(id, ending.clone(), wall);
         }
@@ -247,12 +248,13 @@ impl Tracker {
             return None;
         }
         self.wants_interrupt = false;
-        let turn = ledger.turn.get_or_insert_default();
-        let too_soon = self.interrupted_at.is_some_and(|at| senses.since(at) < BETWEEN_INTERRUPTS);
-        if std::mem::replace(&mut turn.we_interrupted, true) && too_soon {
-            return None;
-        }
+        ledger.turn.get_or_insert_default().we_interrupted = true;
         self.interrupted_at = Some(senses.now);
         Some(Action::Interrupt)
+    }
+
+    pub(super) fn has_just_interrupted(&self) -> bool {
+        self.ledger.turn.as_ref().is_some_and(|turn| turn.we_interrupted)
+            && self.interrupted_at.is_some_and(|at| self.senses.since(at) < BETWEEN_INTERRUPTS)
     }
 }

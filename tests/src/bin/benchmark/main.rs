@@ -2,22 +2,25 @@
 //! and name groups to run only those. `docs/speed.md` has the method.
 
 mod cost;
+mod gateway;
 mod measure;
 mod prompts;
 mod routes;
 
-const GROUPS: [(&str, fn()); 6] = [
+const GROUPS: &[(&str, fn())] = &[
     ("latency", prompts::latency),
     ("queue", prompts::queue),
     ("cli", routes::cli),
     ("rates", routes::rates),
     ("start", routes::start),
+    ("attach", gateway::attach),
+    ("reminders", gateway::reminders),
     ("idle", cost::idle),
 ];
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    let names = GROUPS.map(|(name, _)| name);
+    let names = Vec::from_iter(GROUPS.iter().map(|(name, _)| *name));
     assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the groups are {names:?}");
     println!("| Measure | Figure |\n|---|---|");
     for (name, run) in GROUPS {
