@@ -38,6 +38,8 @@ CREATE TABLE requests (
     created_at      INTEGER NOT NULL,
     submitted_at    INTEGER,
     ended_at        INTEGER,
+    turn_index      INTEGER,
+    exit_code       INTEGER,
     -- JSON: as in the API.
     tokens          TEXT,
     detail          TEXT,
@@ -46,6 +48,7 @@ CREATE TABLE requests (
 
 CREATE INDEX requests_by_agent ON requests (agent_id);
 CREATE INDEX requests_by_state ON requests (agent_id, state);
+CREATE INDEX requests_by_turn ON requests (agent_id, turn_index) WHERE turn_index IS NOT NULL;
 CREATE UNIQUE INDEX requests_by_key ON requests (agent_id, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
 

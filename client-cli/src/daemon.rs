@@ -121,6 +121,21 @@ impl Daemon {
         headers: &[(&str, &str)],
         body: Option<impl Serialize>,
     ) -> Result<Response<T>> {
+        let (head, body) = self.open(method, path, headers, body)?.into_parts();
+        let bytes = body.into_with_config().read_to_vec().map_err(|error| self.silence(error))?;
+        let value = serde_json::from_slice(&bytes)
+            .with_context(|| format!("{} did not answer as houmaod does", self.url))?;
+        Ok(Response::from_parts(head, value))
+    }
+
+    /// A successful reply, whose body has yet to be read.
+    pub fn open(
+        &self,
+        method: Method,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: Option<impl Serialize>,
+    ) -> Result<Response<ureq::Body>> {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         for (name, value) in headers {
             request = request.header(*name, *value);
@@ -136,14 +151,14 @@ impl Daemon {
             ),
             None => self.http.run(request.body(())?),
         };
-        let (head, body) = sent.map_err(|error| self.silence(error))?.into_parts();
-        let bytes = body.into_with_config().read_to_vec().map_err(|error| self.silence(error))?;
-        if !head.status.is_success() {
-            return Err(Failure::Refused(serde_json::from_slice(&bytes).unwrap_or_default()).into());
+        let response = sent.map_err(|error| self.silence(error))?;
+        if !response.status().is_success() {
+            return Err(Failure::Refused(
+                serde_json::from_reader(response.into_body().into_reader()).unwrap_or_default(),
+            )
+            .into());
         }
-        let value = serde_json::from_slice(&bytes)
-            .with_context(|| format!("{} did not answer as houmaod does", self.url))?;
-        Ok(Response::from_parts(head, value))
+        Ok(response)
     }
 
     fn silence(&self, error: ureq::Error) -> Failure {

@@ -1,13 +1,12 @@
 //! Printing, as plain text, JSON or tables. Text from an agent never reaches a terminal raw.
 
-use std::borrow::Cow;
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
 use anyhow::Result;
 use comfy_table::{Attribute, Cell, Color, ContentArrangement, Table, presets};
-use houmao_api::Timestamp;
+use houmao_api::{Timestamp, harmless};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use serde_json::Value;
@@ -44,16 +43,6 @@ impl FormatFlags {
             }
             _ => Output::Plain,
         }
-    }
-}
-
-/// `text` with the characters that a terminal would obey made visible.
-pub fn harmless(text: &str) -> Cow<'_, str> {
-    let obeyed = |c: char| c.is_control() && c != '\n' && c != '\t';
-    if text.contains(obeyed) {
-        text.replace("\r\n", "\n").replace(obeyed, "\u{fffd}").into()
-    } else {
-        text.into()
     }
 }
 

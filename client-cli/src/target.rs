@@ -51,6 +51,14 @@ impl Target {
         self.daemon.get(&self.path(route))
     }
 
+    pub fn stream(&self, route: &str) -> Result<impl std::io::Read + use<>> {
+        Ok(self
+            .daemon
+            .open(Method::GET, &self.path(route), &[], None::<()>)?
+            .into_body()
+            .into_reader())
+    }
+
     pub fn post<T: DeserializeOwned>(&self, route: &str, body: impl Serialize) -> Result<T> {
         self.daemon.post(&self.path(route), body)
     }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::agent::Transport;
 use crate::{Timestamp, words};
 
 words! {
@@ -88,6 +89,7 @@ pub struct Activity {
     pub agent_id: String,
     pub agent_name: String,
     pub tool: String,
+    pub transport: Transport,
     pub working_directory: String,
     #[serde(flatten)]
     pub condition: Condition,

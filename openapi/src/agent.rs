@@ -12,6 +12,7 @@ words! {
     pub enum Transport {
         #[default]
         Tui,
+        Headless,
     }
 }
 
@@ -21,7 +22,7 @@ words! {
 pub struct Launch {
     /// Up to 64 letters, digits, `_` and `-`.
     pub agent_name: String,
-    /// `claude`, `codex`, or `generic` for any other interactive program.
+    /// `claude`, `codex`, `gemini`, `opencode`, `droid`, or `generic` for any other interactive program.
     pub tool: String,
     /// An absolute path on the daemon's machine.
     pub working_directory: String,
@@ -34,11 +35,21 @@ pub struct Launch {
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     pub model: Option<String>,
+    /// For a headless agent: the reasoning preset of its turns, from 1 up.
+    pub reasoning_level: Option<u32>,
+    /// For a headless agent: a turn that prints nothing for this long is ended. 1,800 by default.
+    pub silence_timeout_seconds: Option<f64>,
     /// Appended to the CLI's own system prompt.
     pub system_prompt: Option<String>,
     /// Accept the folder-trust dialog at start-up, and no other.
     #[serde(default)]
     pub trust: bool,
+}
+
+impl Launch {
+    pub fn is_headless(&self) -> bool {
+        self.transport == Some(Transport::Headless)
+    }
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]

@@ -6,6 +6,7 @@ use utoipa::ToSchema;
 use crate::activity::AgentState;
 use crate::agent::Transport;
 use crate::gateway::{ChatSession, ExecutionOverride};
+use crate::request::RequestState;
 use crate::{Timestamp, words};
 
 words! {
@@ -35,8 +36,11 @@ pub struct ShuttingDown {
 }
 
 words! {
+    /// `claude_headless` also stands for the tools that `houmao-mgr` has no word for.
     pub enum Backend {
         LocalInteractive,
+        ClaudeHeadless,
+        CodexHeadless,
     }
 }
 
@@ -110,6 +114,16 @@ words! {
         KnownFailure,
         #[default]
         None,
+    }
+}
+
+impl From<RequestState> for TurnResult {
+    fn from(state: RequestState) -> Self {
+        match state {
+            RequestState::Completed => Self::Success,
+            RequestState::Interrupted => Self::Interrupted,
+            _ => Self::KnownFailure,
+        }
     }
 }
 

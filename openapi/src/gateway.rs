@@ -95,6 +95,10 @@ pub struct GatewayStatus {
 }
 
 impl GatewayStatus {
+    pub fn attached(self) -> Self {
+        Self { gateway_health: GatewayHealth::Healthy, ..self }
+    }
+
     /// This status, with the fields that follow from the agent's condition.
     pub fn under(self, condition: &Condition) -> Self {
         let running = condition.state.is_running();

@@ -14,6 +14,7 @@ pub mod reminder;
 pub mod request;
 mod time;
 pub mod tui;
+pub mod turn;
 
 use serde::{Deserialize, Serialize};
 pub use time::Timestamp;
@@ -36,6 +37,16 @@ pub struct Problem {
     /// The agents that an ambiguous name could mean.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub agent_ids: Vec<String>,
+}
+
+/// `text` with the characters that a terminal would obey made visible.
+pub fn harmless(text: &str) -> std::borrow::Cow<'_, str> {
+    let obeyed = |c: char| c.is_control() && c != '\n' && c != '\t';
+    if text.contains(obeyed) {
+        text.replace("\r\n", "\n").replace(obeyed, "\u{fffd}").into()
+    } else {
+        text.into()
+    }
 }
 
 fn yes() -> bool {

@@ -69,12 +69,42 @@ words! {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TokenUse {
     /// All input, cached or not.
     pub input_tokens: u64,
     pub cached_input_tokens: u64,
     pub output_tokens: u64,
+    /// Where the CLI reports it.
+    pub total_cost_usd: Option<f64>,
+}
+
+impl TokenUse {
+    pub fn less(self, earlier: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_sub(earlier.input_tokens),
+            cached_input_tokens: self
+                .cached_input_tokens
+                .saturating_sub(earlier.cached_input_tokens),
+            output_tokens: self.output_tokens.saturating_sub(earlier.output_tokens),
+            total_cost_usd: self
+                .total_cost_usd
+                .map(|cost| cost - earlier.total_cost_usd.unwrap_or_default()),
+        }
+    }
+
+    pub fn plus(self, more: Self) -> Self {
+        Self {
+            input_tokens: self.input_tokens.saturating_add(more.input_tokens),
+            cached_input_tokens: self.cached_input_tokens.saturating_add(more.cached_input_tokens),
+            output_tokens: self.output_tokens.saturating_add(more.output_tokens),
+            total_cost_usd: self
+                .total_cost_usd
+                .into_iter()
+                .chain(more.total_cost_usd)
+                .reduce(|one, other| one + other),
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
@@ -96,6 +126,10 @@ pub struct Request {
     pub answer: Option<String>,
     /// Filled in when the CLI has written its transcript, which can be just after the turn.
     pub tokens: Option<TokenUse>,
+    /// Counts the agent's prompts that have begun, from 1.
+    pub turn_index: Option<u32>,
+    /// Of a headless turn's process. Negative for a signal.
+    pub exit_code: Option<i32>,
     pub created_at: Timestamp,
     pub submitted_at: Option<Timestamp>,
     pub ended_at: Option<Timestamp>,

@@ -7,13 +7,15 @@ pub mod access;
 pub mod authority;
 pub mod gateway;
 pub mod http;
-mod keys;
+pub mod keys;
 pub mod link;
 mod mailbox;
 pub mod process;
 pub mod provider;
 pub mod run;
+pub mod runner;
 pub mod tmux;
+mod yaml;
 
 /// Property tests give the same cases on every run.
 #[cfg(test)]

@@ -24,6 +24,7 @@ pub const SUBMIT: &str = "/link/submit";
 pub const WITHDRAW: &str = "/link/withdraw";
 pub const INTERRUPT: &str = "/link/interrupt";
 pub const ANSWER: &str = "/link/answer";
+pub const NEXT_SESSION: &str = "/link/next-session";
 pub const SCREEN: &str = "/link/screen";
 /// The header in which the daemon tells a worker the one part of its status that is stored.
 pub const QUEUE_DEPTH: &str = "houmao-queue-depth";
@@ -66,6 +67,11 @@ pub struct Assignment {
     pub pane: PaneAddress,
     pub process: Option<Process>,
     pub trust: bool,
+    /// The system prompt, for a CLI that can take it only in a conversation's first message.
+    pub primer: Option<String>,
+    /// Where headless turns are kept, and how long one may print nothing.
+    pub turns: PathBuf,
+    pub longest_silence: Duration,
     pub timings: Timings,
     /// The parts of the gateway's status that the daemon knows.
     pub status: GatewayStatus,
@@ -89,6 +95,14 @@ pub struct Hello {
 pub struct Manner {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chat_session: Option<ChatSession>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// The CLI's own word for the reasoning level.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub effort: Option<String>,
+    /// The model to go back to afterwards, for a CLI that would not by itself.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub usual_model: Option<String>,
 }
 
 impl Manner {
@@ -156,11 +170,16 @@ pub struct Ending {
     pub state: RequestState,
     pub answer: Option<String>,
     pub detail: Option<String>,
+    pub exit_code: Option<i32>,
 }
 
 impl Ending {
     pub fn new(state: RequestState, detail: impl Into<String>) -> Self {
-        Self { state, answer: None, detail: Some(detail.into()) }
+        Self { state, answer: None, detail: Some(detail.into()), exit_code: None }
+    }
+
+    pub fn completed(answer: Option<String>) -> Self {
+        Self { state: RequestState::Completed, answer, detail: None, exit_code: None }
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use houmaod::run::{HookKind, Program, RunDir, read_json, record_hook};
-use houmaod::{authority, gateway};
+use houmaod::{authority, gateway, runner};
 use tokio::runtime::Builder;
 
 /// The Houmao Pair daemon: runs coding-agent CLIs in tmux behind one REST API.
@@ -20,6 +20,8 @@ enum Command {
     Gateway { run: PathBuf },
     #[command(hide = true)]
     Exec { run: PathBuf },
+    #[command(hide = true)]
+    Runner { run: PathBuf },
     #[command(hide = true)]
     Hook {
         run: PathBuf,
@@ -60,6 +62,9 @@ fn execute(command: Command) -> Result<()> {
         }
         Command::Gateway { run } => {
             Builder::new_current_thread().enable_all().build()?.block_on(gateway::work(RunDir(run)))
+        }
+        Command::Runner { run } => {
+            Builder::new_current_thread().enable_all().build()?.block_on(runner::serve(RunDir(run)))
         }
         Command::Exec { run } => Err(read_json::<Program>(&RunDir(run).program())?.exec()),
         Command::Hook { run, kind, pass_on } => {

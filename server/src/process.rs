@@ -109,6 +109,14 @@ impl Process {
 pub struct Handle(Receiver);
 
 impl Handle {
+    /// Never returns for `None`.
+    pub async fn end_of(handle: Option<&Self>) {
+        match handle {
+            Some(handle) => handle.ended().await,
+            None => std::future::pending().await,
+        }
+    }
+
     pub async fn ended(&self) {
         let _ = self.0.readable().await;
     }

@@ -6,10 +6,26 @@ mod cli;
 mod crashes;
 mod delivery;
 mod gateway;
+mod headless;
 mod houmao_mgr;
 mod lifecycle;
 mod plain_programs;
 mod readiness;
 mod real_clis;
+mod real_turns;
 mod reminders;
 mod targeting;
+
+/// Makes a test of each function for each CLI.
+#[macro_export]
+macro_rules! for_clis {
+    ([$($tool:ident),*], $tests:tt) => { $($crate::for_clis!($tool, $tests);)* };
+    ($tool:ident, [$($test:ident),* $(,)?]) => {
+        mod $tool {
+            $(#[test]
+            fn $test() {
+                super::$test(&houmao_tests::Rig::start(), stringify!($tool))
+            })*
+        }
+    };
+}

@@ -1,30 +1,38 @@
-//! Claude Code and Codex, with the scripted model's log as the judge.
+//! The real CLIs as TUIs, with the scripted model's log as the judge.
 
 use houmao_tests::{Agent, Rig, eventually, kill};
 use rustix::process::Signal;
 use serde_json::json;
 
-macro_rules! for_each_cli {
-    ($($test:ident),* $(,)?) => {
-        mod claude { $(#[test] fn $test() { super::$test(&houmao_tests::Rig::start(), "claude") })* }
-        mod codex { $(#[test] fn $test() { super::$test(&houmao_tests::Rig::start(), "codex") })* }
-    };
-}
-
-for_each_cli!(
-    the_main_job,
-    a_hundred_prompts_from_twenty_clients,
-    awkward_prompts_stay_text,
-    a_permission_dialog_holds_the_queue,
-    a_draft_holds_the_queue,
-    each_way_of_ending_is_told_truthfully,
-    the_trust_dialog_blocks_unless_trusted,
-    slash_commands_end,
-    a_turn_outlives_daemon_and_worker,
-    the_screen_alone_is_enough,
-    a_forced_prompt_steers,
-    reminders_fire_and_a_prompt_can_begin_anew,
-    a_running_cli_is_adopted,
+crate::for_clis!(
+    [claude, codex],
+    [
+        the_main_job,
+        a_hundred_prompts_from_twenty_clients,
+        awkward_prompts_stay_text,
+        a_permission_dialog_holds_the_queue,
+        a_draft_holds_the_queue,
+        each_way_of_ending_is_told_truthfully,
+        the_trust_dialog_blocks_unless_trusted,
+        slash_commands_end,
+        a_turn_outlives_daemon_and_worker,
+        the_screen_alone_is_enough,
+        a_forced_prompt_steers,
+        reminders_fire_and_a_prompt_can_begin_anew,
+        a_running_cli_is_adopted,
+    ]
+);
+crate::for_clis!(
+    [gemini, opencode, droid],
+    [
+        prompts_arrive_whole_under_a_system_prompt,
+        awkward_prompts_stay_text,
+        a_permission_dialog_holds_the_queue,
+        a_draft_holds_the_queue,
+        each_way_of_ending_is_told_truthfully,
+        a_turn_outlives_daemon_and_worker,
+        reminders_fire_and_a_prompt_can_begin_anew,
+    ]
 );
 
 fn launch<'a>(rig: &'a Rig, tool: &str) -> Agent<'a> {
@@ -118,10 +126,42 @@ fn a_hundred_prompts_from_twenty_clients(rig: &Rig, tool: &str) {
     );
 }
 
+fn prompts_arrive_whole_under_a_system_prompt(rig: &Rig, tool: &str) {
+    let agent = rig.launch("dev", tool, json!({"system_prompt": "Be terse."}));
+    let long: String = (0..4000)
+        .map(|line| format!("line {line:04} of a long prompt, long enough to fill it.\n"))
+        .collect();
+    let texts = [
+        "first",
+        "one\n\n  indented\nthree\nfour",
+        "日本語 👩‍💻🎉",
+        "!touch ran",
+        "a backslash \\",
+        &"длинная строка ".repeat(99),
+        &long,
+    ];
+    let prompts: Vec<_> = (0..)
+        .zip(texts)
+        .map(|(number, text)| format!("{text}\n@@say answer\\n{number}\n\\"))
+        .collect();
+    let ids: Vec<_> = prompts.iter().map(|prompt| agent.queue(prompt)).collect();
+    for (number, id) in ids.iter().enumerate() {
+        assert_eq!(agent.answer_to(id), format!("answer\n{number}"));
+    }
+    let heard = rig.model.heard();
+    assert!(
+        heard[0].text.ends_with(&prompts[0])
+            && (heard[0].system.clone() + &heard[0].text).contains("Be terse.")
+    );
+    assert!(heard[1..].iter().map(|heard| heard.text.trim_start()).eq(&prompts[1..]));
+    assert!(agent.activity()["conversation_id"].is_string() && !rig.path("repo/ran").exists());
+}
+
 fn awkward_prompts_stay_text(rig: &Rig, tool: &str) {
     let png = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89\0\0\0\rIDATx\xdacd`\xf8_\x0f\0\x02\x87\x01\x80\xebG\xba\x92\0\0\0\0IEND\xaeB`\x82";
     let image = rig.write("repo/shot.png", png);
-    rig.write("repo/a.txt", "content");
+    // Gemini attaches any file that a mention resembles.
+    rig.write(if tool == "gemini" { "a.txt" } else { "repo/a.txt" }, "content");
     let agent = launch(rig, tool);
     let exact = [
         "?",
@@ -137,7 +177,7 @@ fn awkward_prompts_stay_text(rig: &Rig, tool: &str) {
     let changed = [
         ("\u{feff}one\r\ntwo\r\n", "one\ntwo"),
         ("in \x1b[201~\r!touch out\x03", "in [201~\n!touch out"),
-        ("exit", if tool == "claude" { "exit." } else { "exit" }),
+        ("exit", if ["codex", "gemini"].contains(&tool) { "exit" } else { "exit." }),
     ];
     for (sent, heard) in exact.map(|prompt| (prompt, prompt)).into_iter().chain(changed) {
         agent.ask(sent);
@@ -149,10 +189,11 @@ fn awkward_prompts_stay_text(rig: &Rig, tool: &str) {
 pub fn launch_asking<'a>(rig: &'a Rig, tool: &str) -> Agent<'a> {
     let arguments = match tool {
         "claude" => json!(["--permission-mode", "manual"]),
-        _ => json!(["--ask-for-approval", "on-request", "--sandbox", "read-only"]),
+        "codex" => json!(["--ask-for-approval", "on-request", "--sandbox", "read-only"]),
+        _ => json!([]),
     };
     rig.write(".codex/rules/ask.rules", r#"prefix_rule(pattern = ["touch"], decision = "prompt")"#);
-    rig.launch("dev", tool, json!({"launcher_args": arguments})).idle()
+    rig.launch("dev", tool, json!({"launcher_args": arguments, "env": {"OPENCODE_CONFIG_CONTENT": r#"{"permission": {"bash": "ask"}}"#}})).idle()
 }
 
 fn a_permission_dialog_holds_the_queue(rig: &Rig, tool: &str) {
@@ -207,6 +248,10 @@ fn each_way_of_ending_is_told_truthfully(rig: &Rig, tool: &str) {
     for (index, heard) in [(1, "two"), (2, "early Escape")] {
         rig.model.hears(heard);
         agent.press(&["Escape"]);
+        if tool == "opencode" {
+            agent.shows("again to interrupt");
+            agent.press(&["Escape"]);
+        }
         agent.ends(&ids[index], "interrupted");
     }
     assert!(agent.ends(&ids[3], "failed")["detail"].as_str().unwrap().contains("scripted failure"));

@@ -35,9 +35,22 @@ impl Rig {
     pub fn stand_in(&self, name: &str, orders: &[&str]) -> StandIn<'_> {
         StandIn(self.launch_stand_in(name, orders).0.idle())
     }
+
+    pub fn headless_stand_in(&self, name: &str, more: Value) -> StandIn<'_> {
+        let mut body = self.stand_in_body(name, &[]);
+        body["transport"] = "headless".into();
+        body.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        StandIn(self.launch(name, "claude", body).idle())
+    }
 }
 
 impl StandIn<'_> {
+    /// Lets a headless turn whose prompt is `hold` go on.
+    pub fn release(&self) {
+        self.logs("start", 1);
+        std::fs::write(self.rig.path(&format!("{}.orders", self.name)), "").unwrap();
+    }
+
     /// The rows of its log that are this `event`.
     pub fn log(&self, event: &str) -> Vec<Value> {
         let log = std::fs::read_to_string(self.rig.path(&format!("{}.jsonl", self.name)))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{fleet, gateway, requests};
+use super::{fleet, gateway, requests, turn};
 use crate::daemon::Address;
 use crate::output::Output;
 use crate::target::Selector;
@@ -20,6 +20,9 @@ pub enum Command {
     Interrupt(Selector),
     /// End an agent and cancel its queue; its history stays
     Stop(Selector),
+    /// The turns of a headless agent
+    #[command(subcommand)]
+    Turn(turn::Command),
     /// The gateway: its life, direct prompts, raw keys, reminders and TUI tracking
     #[command(subcommand)]
     Gateway(gateway::Command),
@@ -33,6 +36,7 @@ impl Command {
                 let target = selector.resolve(address)?;
                 out.fields(&target.get::<Value>("/managed-state")?)
             }
+            Self::Turn(command) => command.run(address, out),
             Self::Gateway(command) => command.run(address, out),
             Self::Prompt(arguments) => arguments.run(address, out),
             Self::Interrupt(selector) => {

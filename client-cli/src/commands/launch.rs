@@ -3,11 +3,12 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use houmao_api::activity::{Activity, AgentState, Milestone};
-use houmao_api::agent::Launch;
+use houmao_api::agent::{Launch, Transport};
 
 use super::fleet::{attach_command, headline, what_it_shows};
 use super::requests::reach;
 use crate::daemon::Address;
+use crate::input::positive_seconds;
 use crate::output::Output;
 use crate::target::Target;
 
@@ -15,9 +16,18 @@ use crate::target::Target;
 pub struct Arguments {
     /// Letters, digits, `_` and `-`. A stopped agent's name launches it again, with its history
     name: String,
-    /// claude, codex, or generic for any other interactive program
+    /// claude, codex, gemini, opencode, droid, or generic for any other interactive program
     #[arg(long)]
     tool: String,
+    /// Run each turn as a process of its own, with no TUI
+    #[arg(long)]
+    headless: bool,
+    /// The reasoning preset of a headless agent's turns, from 1 up
+    #[arg(long, value_name = "LEVEL", requires = "headless")]
+    reasoning_level: Option<u32>,
+    /// End a headless turn that prints nothing for this long [default: 1800]
+    #[arg(long, value_name = "SECONDS", requires = "headless", value_parser = positive_seconds)]
+    silence_timeout: Option<f64>,
     /// Where it works [default: here]
     #[arg(long, value_name = "DIR")]
     working_dir: Option<PathBuf>,
@@ -100,7 +110,9 @@ impl Arguments {
             agent_name: self.name,
             tool: self.tool,
             working_directory: absolute(self.working_dir.unwrap_or(".".into()))?,
-            transport: None,
+            transport: self.headless.then_some(Transport::Headless),
+            reasoning_level: self.reasoning_level,
+            silence_timeout_seconds: self.silence_timeout,
             launcher: launcher.transpose()?,
             launcher_args: self.launcher_args,
             env,

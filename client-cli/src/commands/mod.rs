@@ -5,6 +5,7 @@ mod fleet;
 mod gateway;
 mod launch;
 mod requests;
+mod turn;
 
 use anyhow::Result;
 use houmao_api::activity::DialogAnswer;

@@ -42,14 +42,20 @@ pub struct MannerFlags {
     /// The reasoning preset for this turn only, from 1 up (headless agents)
     #[arg(long, value_name = "LEVEL", allow_negative_numbers = true)]
     reasoning_level: Option<u32>,
-    /// `new` begins a new conversation first
+    /// `new` begins a new conversation. Headless agents also take `current` and `tool-last-or-new`
     #[arg(long, value_name = "MODE", value_parser = word::<ChatMode>)]
     chat_session: Option<ChatMode>,
+    /// Continue the conversation with this id (headless agents)
+    #[arg(long, value_name = "ID")]
+    chat_session_id: Option<String>,
 }
 
 impl MannerFlags {
     pub fn chat_session(&self) -> Option<ChatSession> {
-        self.chat_session.map(|mode| ChatSession { mode, id: None })
+        let id = self.chat_session_id.clone();
+        self.chat_session
+            .or(id.as_ref().map(|_| ChatMode::Exact))
+            .map(|mode| ChatSession { mode, id })
     }
 
     pub fn execution(&self) -> Option<ExecutionOverride> {
@@ -99,23 +105,26 @@ impl Following {
 }
 
 impl Submit {
-    pub fn run(self, address: &Address, out: Output) -> Result<()> {
+    pub fn send<T: DeserializeOwned>(
+        self,
+        address: &Address,
+        route: &str,
+    ) -> Result<(Target, T, Following)> {
         let (target, prompt) = (self.selector.resolve(address)?, self.prompt.read()?);
-        let accepted: Accepted = self
-            .following
-            .submit(
-                &target,
-                "/requests",
-                &Prompt {
-                    prompt,
-                    chat_session: self.manner.chat_session(),
-                    execution: self.manner.execution(),
-                },
-            )?
-            .into_body();
+        let prompt = Prompt {
+            prompt,
+            chat_session: self.manner.chat_session(),
+            execution: self.manner.execution(),
+        };
+        let reply = self.following.submit(&target, route, &prompt)?.into_body();
+        Ok((target, reply, self.following))
+    }
+
+    pub fn run(self, address: &Address, out: Output) -> Result<()> {
+        let (target, accepted, following) = self.send(address, "/requests")?;
         let Accepted { request_id, detail } = &accepted;
-        if self.following.wait {
-            return print_answer(&target, request_id, self.following.timeout, out);
+        if following.wait {
+            return print_answer(&target, request_id, following.timeout, out);
         }
         out.say(
             &accepted,

@@ -91,6 +91,13 @@ impl Agent {
         }
     }
 
+    pub async fn attach_if_detached(&self) -> ApiResult<()> {
+        if !self.standing().record.gateway.detached {
+            return Ok(());
+        }
+        self.ask(|dispatcher| Box::pin(dispatcher.attach(Attach::default()))).await
+    }
+
     /// Makes a write that can change what is due, even if the caller hangs up.
     pub async fn change_sources<T: Send + 'static>(
         self: Arc<Self>,
@@ -146,11 +153,8 @@ impl Agent {
             let stored = stored.await;
             if matches!(stored, Ok(Some(Inserted::New(_)))) {
                 self.enqueued.notify_one();
-                if self.standing().record.gateway.detached {
-                    // If this fails, the dispatcher keeps trying for the sake of the queue.
-                    let _ =
-                        self.ask(|dispatcher| Box::pin(dispatcher.attach(Attach::default()))).await;
-                }
+                // If this fails, the dispatcher keeps trying for the sake of the queue.
+                let _ = self.attach_if_detached().await;
             } else if reserved {
                 self.standing.send_modify(|standing| standing.queued -= 1);
             }
@@ -206,6 +210,16 @@ impl Standing {
         if self.condition.state.is_running() { Ok(()) } else { Err(self.not_running()) }
     }
 
+    pub fn require_tui(&self) -> ApiResult<()> {
+        match self.record.launch.is_headless() {
+            true => Err(ApiError::invalid(
+                "not_a_tui",
+                format!("`{}` is headless, so it has no TUI and takes no keys.", self.record.name),
+            )),
+            false => Ok(()),
+        }
+    }
+
     pub fn require_attached(&self) -> ApiResult<()> {
         let Record { name, gateway, .. } = &*self.record;
         match self.condition.state {
@@ -252,6 +266,7 @@ impl Standing {
             agent_id: record.id.clone(),
             agent_name: record.name.clone(),
             tool: record.launch.tool.clone(),
+            transport: record.launch.transport.unwrap_or_default(),
             working_directory: record.launch.working_directory.clone(),
             condition: self.condition.clone(),
             tmux_session_name: record.pane().map(|pane| pane.session_name.clone()),

@@ -15,7 +15,7 @@ use super::agent::{Agent, Standing};
 use super::dispatcher::condition;
 use super::store::agents::Record;
 use crate::http::{ApiError, ApiResult};
-use crate::provider::{LaunchContext, Profile, Provider};
+use crate::provider::{Invocation, LaunchContext, Profile, Provider, take_option};
 use crate::run::{Program, RunDir, inherited_environment, write_json};
 
 const LONGEST_NAME: usize = 64;
@@ -52,6 +52,12 @@ pub fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
+pub fn environment(launch: &Launch) -> BTreeMap<String, String> {
+    let inherited = inherited_environment()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    inherited.chain(launch.env.clone()).collect()
+}
+
 impl Plan {
     fn check(mut launch: Launch, overrides: &Path) -> Result<Self> {
         check_name(&launch.agent_name)?;
@@ -73,10 +79,29 @@ impl Plan {
         {
             anyhow::bail!("`{name}` is not a valid name for an environment variable.");
         }
-        let inherited = inherited_environment().filter_map(|(name, value)| {
-            Some((name.into_string().ok()?, value.into_string().ok()?))
-        });
-        let env: BTreeMap<_, _> = inherited.chain(launch.env.clone()).collect();
+        let env = environment(&launch);
+        if launch.is_headless() {
+            let rules = profile.headless.as_ref().context("This tool has no headless mode.")?;
+            // Each turn names its own model, and some CLIs refuse to be told twice.
+            launch.model =
+                take_option(&mut launch.launcher_args, &["--model", "-m"]).or(launch.model);
+            launch
+                .reasoning_level
+                .map(|level| rules.effort(launch.model.as_deref(), level))
+                .transpose()?;
+            let silence = launch.silence_timeout_seconds;
+            ensure!(
+                silence.is_none_or(|seconds| seconds > 0.0 && seconds <= 1e7),
+                "`silence_timeout_seconds` is above 0 and at most 10000000."
+            );
+        } else {
+            let has_neither =
+                launch.reasoning_level.is_none() && launch.silence_timeout_seconds.is_none();
+            ensure!(
+                has_neither,
+                "A reasoning level and a silence timeout are for a headless agent."
+            );
+        }
 
         let name = launch.launcher.as_ref().or(profile.launcher.as_ref());
         let name = name.context("The generic tool needs a `launcher`: the program to run.")?;
@@ -109,7 +134,7 @@ impl Plan {
         {
             *path = format!("{path}:{programs}");
         }
-        let Self { launch, provider, profile, launcher, env } = self;
+        let Self { launch, provider, profile, launcher, mut env } = self;
         let context = LaunchContext {
             launch: &launch,
             env: &env,
@@ -117,7 +142,8 @@ impl Plan {
             run,
             houmaod: &daemon.houmaod,
         };
-        let args = provider.adapter.arguments(&context)?;
+        let Invocation { arguments: args, env: more } = provider.adapter.invocation(&context)?;
+        env.extend(more);
 
         let variables: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let words = || args.iter().chain(&variables);

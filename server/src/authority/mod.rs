@@ -3,6 +3,7 @@
 
 mod adoption;
 mod agent;
+mod brain;
 mod dispatcher;
 mod fleet;
 mod launch;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::access::new_token;
 use crate::run::{RunDir, create_private_dir, write_private};
+use crate::runner::TurnDir;
 
 pub struct StateDir {
     root: PathBuf,
@@ -70,6 +71,14 @@ impl StateDir {
 
     pub fn gateway_status(&self, agent_id: &str) -> PathBuf {
         self.agent(agent_id).join("gateway.json")
+    }
+
+    pub fn turns(&self, agent_id: &str) -> PathBuf {
+        self.agent(agent_id).join("turns")
+    }
+
+    pub fn turn(&self, agent_id: &str, request_id: &str) -> TurnDir {
+        TurnDir(self.turns(agent_id).join(request_id))
     }
 
     pub fn run(&self, agent_id: &str, run_id: &str) -> RunDir {

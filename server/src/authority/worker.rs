@@ -32,6 +32,8 @@ use crate::run::{create_private_dir, write_json};
 /// `houmao-mgr` gives up after 15 seconds.
 const PATIENCE: Duration = Duration::from_secs(12);
 
+const LONGEST_SILENCE: Duration = Duration::from_secs(1800);
+
 /// The workers that have been started and have yet to say hello.
 #[derive(Default)]
 pub struct Tickets(Mutex<HashMap<String, oneshot::Sender<Hello>>>);
@@ -79,7 +81,7 @@ impl Record {
     pub fn gateway_status(&self) -> GatewayStatus {
         GatewayStatus {
             attach_identity: self.id.clone(),
-            backend: Backend::LocalInteractive,
+            backend: self.backend(),
             tmux_session_name: self.session_name(),
             gateway_health: GatewayHealth::NotAttached,
             managed_agent_connectivity: Connectivity::Unavailable,
@@ -96,6 +98,15 @@ impl Record {
             gateway_tmux_pane_id: None,
             managed_agent_instance_epoch: self.epoch,
             managed_agent_instance_id: self.run.as_ref().map(|run| run.id.clone()),
+        }
+    }
+
+    pub fn backend(&self) -> Backend {
+        match self.launch.is_headless() {
+            true => {
+                format!("{}_headless", self.launch.tool).parse().unwrap_or(Backend::ClaudeHeadless)
+            }
+            false => Backend::LocalInteractive,
         }
     }
 
@@ -160,10 +171,17 @@ impl Daemon {
             Some(_) => ExecutionMode::TmuxAuxiliaryWindow,
             None => ExecutionMode::DetachedProcess,
         };
+        let (launch, (profile, source)) =
+            (&record.launch, Provider::named(&record.launch.tool)?.profile(&self.overrides)?);
         let assignment = Assignment {
             ticket: ticket.into(),
             tool: record.launch.tool.clone(),
-            profile: Provider::named(&record.launch.tool)?.profile(&self.overrides)?.1,
+            profile: source,
+            primer: launch.system_prompt.clone().filter(|_| profile.system_prompt_in_first_message),
+            turns: self.state.turns(&record.id),
+            longest_silence: launch
+                .silence_timeout_seconds
+                .map_or(LONGEST_SILENCE, Duration::from_secs_f64),
             pane: pane.clone(),
             process: run.process.clone(),
             trust: record.launch.trust,

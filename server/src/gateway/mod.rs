@@ -1,14 +1,11 @@
 //! The gateway worker: one process for each agent, which observes its pane and types into it. It
 //! never opens the database, and can be killed at any moment.
 
-mod answering;
-mod chronicle;
 mod driver;
-mod eyes;
-mod keying;
+mod headless;
+mod receipts;
 mod routes;
-mod tracker;
-mod transcript;
+mod tui;
 
 use std::fs::{File, TryLockError};
 use std::io::{Read, Write};
@@ -18,37 +15,48 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use houmao_api::agent::AGENT_ID_VARIABLE;
 use houmao_api::attach::GATEWAY_VARIABLES;
-use houmao_api::gateway::{ExecutionMode, GatewayHealth, GatewayStatus};
+use houmao_api::gateway::{ExecutionMode, GatewayStatus};
 use tokio::net::TcpListener;
 
-use self::driver::Driver;
+use self::driver::{Driver, Handle, Outlets};
+use self::routes::Shared;
 use crate::access::Guard;
 use crate::http::{self, Client};
 use crate::link::{self, Assignment, Hello};
+use crate::mailbox::Mailbox;
 use crate::process::Process;
 use crate::run::{RunDir, read_json, write_json};
+use houmao_api::contract::Backend;
 
 pub async fn work(run: RunDir) -> Result<()> {
     let assignment: Assignment = read_json(&run.assignment())?;
+    match assignment.status.backend {
+        Backend::LocalInteractive => work_as::<tui::Tui>(run, assignment).await,
+        _ => work_as::<headless::Headless>(run, assignment).await,
+    }
+}
+
+async fn work_as<D: Driver>(run: RunDir, assignment: Assignment) -> Result<()> {
+    let outlets = Outlets::default();
     let daemon = Client::new("daemon", assignment.daemon);
     let greet = async |listening| {
         let hello = Hello { ticket: assignment.ticket.clone(), listening };
         daemon.post::<()>(link::HELLO, &hello).await.map_err(|error| anyhow!(error.problem.detail))
     };
-    let (_lock, process, listener, mut driver) = match prepare(&run, &assignment).await {
-        Ok(prepared) => prepared,
-        Err(error) => return greet(Err(format!("{error:#}"))).await.and(Err(error)),
-    };
+    let (_lock, process, listener, mut driver) =
+        match prepare::<D>(&run, &assignment, outlets.clone()).await {
+            Ok(prepared) => prepared,
+            Err(error) => return greet(Err(format!("{error:#}"))).await.and(Err(error)),
+        };
     let address = listener.local_addr()?;
     let mut status = GatewayStatus {
-        gateway_health: GatewayHealth::Healthy,
         gateway_host: Some(address.ip().to_string()),
         gateway_port: Some(address.port()),
-        ..assignment.status.clone()
+        ..assignment.status.clone().attached()
     };
     if status.execution_mode == ExecutionMode::TmuxAuxiliaryWindow {
         let pane_id = std::env::var("TMUX_PANE")?;
-        let [id, index] = driver.eyes.pane.window_of(&pane_id).await?;
+        let [id, index] = driver.pane().window_of(&pane_id).await?;
         status.gateway_tmux_pane_id = Some(pane_id);
         (status.gateway_tmux_window_id, status.gateway_tmux_window_index) = (Some(id), Some(index));
         println!("The Houmao Pair gateway of this agent listens on http://{address}.");
@@ -57,7 +65,7 @@ pub async fn work(run: RunDir) -> Result<()> {
         rustix::process::setsid()?;
     }
     if let Some(file) = &assignment.status_file {
-        write_json(file, &status.clone().under(driver.tracker.ledger().condition()))?;
+        write_json(file, &status.clone().under(&outlets.reports.borrow().condition))?;
         let values = [
             address.ip().to_string(),
             address.port().to_string(),
@@ -66,32 +74,34 @@ pub async fn work(run: RunDir) -> Result<()> {
         ];
         let variables: Vec<_> = GATEWAY_VARIABLES.into_iter().zip(values).collect();
         // It fails if the session is gone, and then nobody can look for them.
-        let _ = driver
-            .eyes
-            .pane
-            .publish((AGENT_ID_VARIABLE, &status.attach_identity), &variables)
-            .await;
+        let _ =
+            driver.pane().publish((AGENT_ID_VARIABLE, &status.attach_identity), &variables).await;
     }
     greet(Ok((process, address))).await?;
 
-    let routes = routes::router(driver.handle(), daemon.clone(), status);
+    let (mailbox, inbox) = Mailbox::new();
+    let routes = routes::router(
+        &driver,
+        Shared { driver: Handle { mailbox, outlets }, daemon: daemon.clone(), status },
+    );
     tokio::select! {
         served = http::serve(listener, routes, Guard::OwnerOnly, std::future::pending()) => Ok(served?),
-        driven = driver.drive() => driven,
+        driven = driver.drive(inbox) => driven,
     }
 }
 
-async fn prepare(
+async fn prepare<D: Driver>(
     run: &RunDir,
     assignment: &Assignment,
-) -> Result<(File, Process, TcpListener, Driver)> {
+    outlets: Outlets,
+) -> Result<(File, Process, TcpListener, D)> {
     let process = Process::find(std::process::id().cast_signed()).context("cannot read /proc")?;
     let lock = take_over(run, &process).await?;
     let listener = match TcpListener::bind((Ipv4Addr::LOCALHOST, assignment.port)).await {
         Err(_) if !assignment.insist_on_port => TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
         bound => bound.with_context(|| format!("cannot listen on port {}", assignment.port))?,
     };
-    Ok((lock, process, listener, Driver::start(run, assignment).await?))
+    Ok((lock, process, listener, D::start(run, assignment, outlets).await?))
 }
 
 /// Becomes the one worker of this launch, ending the one before it.

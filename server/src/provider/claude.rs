@@ -4,49 +4,62 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use houmao_api::request::TokenUse;
+use houmao_api::turn::EventKind;
 use procfs::process::Process;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Adapter, LaunchContext, Signal, Usage, transcript_rows};
-use crate::run::{HookKind, Transcript, read_json, write_json, write_private};
+use super::events::{Happening, Verdict, anthropic_tokens, text};
+use super::settings::Settings;
+use super::{Adapter, Invocation, LaunchContext, Signal, Usage, Variables, transcript_rows};
+use crate::run::{HookKind, Transcript, read_json};
 
 pub struct Claude;
 
 impl Adapter for Claude {
-    fn arguments(&self, context: &LaunchContext) -> Result<Vec<String>> {
-        let LaunchContext { launch, run, .. } = context;
-        let (theirs, mut settings) = take_settings(context)?;
-        let hooks = settings.entry("hooks").or_insert(json!({}));
-        let hooks = hooks.as_object_mut().context("`hooks` in --settings is not an object")?;
-        for (event, kind) in &context.profile.hooks {
-            let ours =
-                json!({"hooks": [{"type": "command", "command": context.hook_command(*kind)?}]});
-            let groups = hooks.entry(event).or_insert(json!([])).as_array_mut();
-            groups.with_context(|| format!("`{event}` in --settings is not a list"))?.push(ours);
-        }
-        let status_line = status_line(context, settings.remove("statusLine"))?;
-        settings.insert("statusLine".into(), status_line);
-
-        // Files, because arguments are limited in size and anyone can read them.
-        let mut arguments = Vec::new();
-        let mut pass = |flag: &str, value: &OsStr| {
-            arguments.extend([flag.to_owned(), value.to_string_lossy().into_owned()]);
+    fn invocation(&self, context: &LaunchContext) -> Result<Invocation> {
+        let theirs = if context.launch.is_headless() {
+            context.launch.launcher_args.clone()
+        } else {
+            let mut settings = Settings::with_hooks(context)?;
+            let status_line = status_line(context, settings.content.remove("statusLine"))?;
+            settings.content.insert("statusLine".into(), status_line);
+            settings.into_arguments(context)?
         };
-        let path = run.0.join("settings.json");
-        write_json(&path, &settings)?;
-        pass("--settings", path.as_ref());
-        if let Some(model) = &launch.model {
-            pass("--model", model.as_ref());
+        Ok([context.model_arguments(), context.system_prompt_arguments()?, theirs].concat().into())
+    }
+
+    fn translate(&self, line: &Value) -> Vec<Happening> {
+        let blocks = line["message"]["content"].as_array().into_iter().flatten();
+        let is_ours = line["type"] == "assistant" && line["parent_tool_use_id"].is_null();
+        match line["type"].as_str().unwrap_or_default() {
+            "system" if line["subtype"] == "init" => vec![Happening::session(&line["session_id"])],
+            "system" => vec![Happening::noted(
+                EventKind::Progress,
+                line.get("content").unwrap_or(&line["subtype"]),
+            )],
+            "result" => vec![Happening::completion(verdict(line))],
+            _ => Vec::from_iter(blocks.filter_map(|block| {
+                Some(match block["type"].as_str()? {
+                    "text" if is_ours => Happening::said(EventKind::Assistant, &block["text"]),
+                    "thinking" => Happening::said(EventKind::Reasoning, &block["thinking"]),
+                    "tool_use" => Happening::action(&block["id"], &block["name"], &block["input"]),
+                    "tool_result" => Happening::result(
+                        &block["tool_use_id"],
+                        block["is_error"] == true,
+                        &block["content"],
+                    ),
+                    _ => return None,
+                })
+            })),
         }
-        if let Some(prompt) = &launch.system_prompt {
-            let path = run.0.join("system-prompt.md");
-            write_private(&path, prompt.as_bytes())?;
-            pass("--append-system-prompt-file", path.as_ref());
-        }
-        Ok([arguments, theirs].concat())
+    }
+
+    fn usual_model(&self, env: &Variables, directory: &Path) -> Option<String> {
+        let configured = || setting(env, directory, "model")?.as_str().map(String::from);
+        env.get("ANTHROPIC_MODEL").cloned().or_else(configured).or(Some("default".into()))
     }
 
     fn status_file(&self, pid: i32) -> Option<PathBuf> {
@@ -86,17 +99,51 @@ impl Adapter for Claude {
                 _ => {}
             }
         }
-        let sum = |count: fn(&Counts) -> u64| replies.values().map(count).sum();
-        let tokens = TokenUse {
-            input_tokens: sum(|counts| {
-                counts.input_tokens
-                    + counts.cache_creation_input_tokens
-                    + counts.cache_read_input_tokens
-            }),
-            cached_input_tokens: sum(|counts| counts.cache_read_input_tokens),
-            output_tokens: sum(|counts| counts.output_tokens),
-        };
-        Usage { tokens: (!replies.is_empty()).then_some(tokens), context_left_percent: None }
+        Usage {
+            tokens: replies.values().map(anthropic_tokens).reduce(TokenUse::plus),
+            context_left_percent: None,
+        }
+    }
+}
+
+fn verdict(result: &Value) -> Verdict {
+    let denied: Vec<_> = result["permission_denials"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(|denial| text(&denial["tool_name"]))
+        .collect();
+    let is_error = result["is_error"] == true
+        || result["subtype"].as_str().is_some_and(|kind| kind != "success");
+    let reported = [&result["result"], &result["errors"], &result["subtype"]]
+        .map(text)
+        .into_iter()
+        .find(|words| !words.is_empty());
+    let denial = || {
+        format!(
+            "Permission was denied for {}. Launch the agent with arguments that allow it.",
+            denied.join(", ")
+        )
+    };
+    Verdict {
+        error: if is_error {
+            Some(format!("The CLI reported an error: {}", reported.unwrap_or_default()))
+        } else {
+            (!denied.is_empty()).then(denial)
+        },
+        answer: result["result"].as_str().map(String::from),
+        tokens: result
+            .get("usage")
+            .map(|usage| TokenUse { total_cost_usd: cost(result), ..anthropic_tokens(usage) }),
+        did_nothing: result["num_turns"] == 0,
+    }
+}
+
+/// `total_cost_usd` covers the whole of a resumed conversation.
+fn cost(result: &Value) -> Option<f64> {
+    match result["model_usage_since_last_result"].as_object() {
+        Some(models) => models.values().map(|model| model["costUSD"].as_f64()).sum(),
+        None => result["total_cost_usd"].as_f64(),
     }
 }
 
@@ -110,54 +157,27 @@ struct Row {
 #[derive(Deserialize)]
 struct Message {
     id: Option<String>,
-    usage: Option<Counts>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Counts {
-    input_tokens: u64,
-    cache_creation_input_tokens: u64,
-    cache_read_input_tokens: u64,
-    output_tokens: u64,
+    usage: Option<Value>,
 }
 
 fn config_folder(variable: impl Fn(&str) -> Option<PathBuf>) -> Option<PathBuf> {
     variable("CLAUDE_CONFIG_DIR").or_else(|| Some(variable("HOME")?.join(".claude")))
 }
 
-/// Parts the caller's arguments from their `--settings`, of which the CLI reads only one.
-fn take_settings(context: &LaunchContext) -> Result<(Vec<String>, Map<String, Value>)> {
-    let (mut others, mut settings) = (Vec::new(), Map::new());
-    let mut arguments = context.launch.launcher_args.iter();
-    while let Some(argument) = arguments.next() {
-        let value = match argument.split_once('=') {
-            Some(("--settings", value)) => value,
-            _ if argument == "--settings" => arguments.next().context("--settings has no value")?,
-            _ => {
-                others.push(argument.clone());
-                continue;
-            }
-        };
-        settings = if value.trim_start().starts_with('{') {
-            serde_json::from_str(value).context("--settings is not valid JSON")?
-        } else {
-            read_json(&Path::new(&context.launch.working_directory).join(value))?
-        };
-    }
-    Ok((others, settings))
+/// A key of the project's settings, or else the user's.
+fn setting(env: &Variables, directory: &Path, key: &str) -> Option<Value> {
+    let user = config_folder(|name| env.get(name).map(PathBuf::from))
+        .map(|folder| folder.join("settings.json"));
+    let project =
+        [".claude/settings.local.json", ".claude/settings.json"].map(|file| directory.join(file));
+    project.into_iter().chain(user).find_map(|path| read_json::<Map<_, _>>(&path).ok()?.remove(key))
 }
 
 /// Only the status line is told how much context is left. Ours takes the place of the user's, so
 /// it runs theirs and shows what that prints.
 fn status_line(context: &LaunchContext, from_arguments: Option<Value>) -> Result<Value> {
-    let project = Path::new(&context.launch.working_directory).join(".claude");
-    let user = config_folder(|name| context.env.get(name).map(PathBuf::from));
-    let files = [project.join("settings.local.json"), project.join("settings.json")];
-    let mut files = files.into_iter().chain(user.map(|folder| folder.join("settings.json")));
-    let theirs = from_arguments.or_else(|| {
-        files.find_map(|path| read_json::<Map<_, _>>(&path).ok()?.remove("statusLine"))
-    });
+    let theirs = from_arguments
+        .or_else(|| setting(context.env, context.launch.working_directory.as_ref(), "statusLine"));
     let mut line = theirs.filter(Value::is_object).unwrap_or(json!({"type": "command"}));
     let mut command = context.hook_command(HookKind::Status)?;
     if let Some(theirs) = line["command"].as_str() {

@@ -3,11 +3,13 @@
 use anyhow::Result;
 use heck::ToSnakeCase;
 use houmao_api::request::TokenUse;
+use houmao_api::turn::EventKind;
 use serde::Deserialize;
 use serde_json::json;
 use toml::{Table, Value};
 
-use super::{Adapter, LaunchContext, Usage, transcript_rows};
+use super::events::{Happening, Verdict, text};
+use super::{Adapter, Invocation, LaunchContext, Usage, transcript_rows};
 use crate::access::digest;
 use crate::run::Transcript;
 
@@ -19,35 +21,79 @@ const BASELINE_TOKENS: u64 = 12_000;
 pub struct Codex;
 
 impl Adapter for Codex {
-    fn arguments(&self, context: &LaunchContext) -> Result<Vec<String>> {
-        let launch = context.launch;
-        let mut overrides = Vec::new();
-        let mut trusted = Table::new();
-        for (event, kind) in &context.profile.hooks {
-            let command = context.hook_command(*kind)?;
-            let hook = json!({"async": false, "command": command, "timeout": HOOK_TIMEOUT_SECONDS, "type": "command"});
-            overrides
-                .push(format!("hooks.{event}={}", Value::try_from(json!([{"hooks": [hook]}]))?));
-
-            // An untrusted hook opens a dialog, whose answer would go into the user's config.
-            let event = event.to_snake_case();
-            let hash = digest(&json!({"event_name": event, "hooks": [hook]}).to_string());
-            let state = Value::try_from(json!({"trusted_hash": format!("sha256:{hash}")}))?;
-            trusted.insert(format!("/<session-flags>/config.toml:{event}:0:0"), state);
+    fn invocation(&self, context: &LaunchContext) -> Result<Invocation> {
+        let (launch, mut arguments, mut overrides) = (context.launch, Vec::new(), Vec::new());
+        if !launch.is_headless() {
+            // With the shared background server, one agent's tools get another's environment.
+            arguments.push("--no-daemon".to_owned());
+            overrides = hooks(context)?;
+            overrides.extend(
+                launch.model.as_deref().map(|model| format!("model={}", Value::from(model))),
+            );
         }
-        overrides.push(format!("hooks.state={}", Value::Table(trusted)));
-        if let Some(model) = &launch.model {
-            overrides.push(format!("model={}", Value::from(model.as_str())));
-        }
-        if let Some(prompt) = &launch.system_prompt {
-            overrides.push(format!("developer_instructions={}", Value::from(prompt.as_str())));
-        }
-        // With the shared background server, one agent's tools get another's environment.
-        let mut arguments = vec!["--no-daemon".to_owned()];
+        overrides.extend(
+            launch
+                .system_prompt
+                .as_deref()
+                .map(|prompt| format!("developer_instructions={}", Value::from(prompt))),
+        );
         arguments.extend(overrides.into_iter().flat_map(|setting| ["-c".into(), setting]));
         arguments
             .extend(launch.launcher_args.iter().filter(|theirs| *theirs != "--no-daemon").cloned());
-        Ok(arguments)
+        Ok(arguments.into())
+    }
+
+    fn translate(&self, line: &serde_json::Value) -> Vec<Happening> {
+        let item = &line["item"];
+        let kinds = [line, item].map(|it| it["type"].as_str().unwrap_or_default());
+        let action = || {
+            Happening::action(
+                &item["id"],
+                item.get("tool").unwrap_or(&item["type"]),
+                ["arguments", "changes", "query"]
+                    .iter()
+                    .find_map(|key| item.get(key))
+                    .unwrap_or(item),
+            )
+        };
+        let result = || {
+            Happening::result(
+                &item["id"],
+                item["status"] == "failed" || item["status"] == "declined",
+                &item["aggregated_output"],
+            )
+        };
+        vec![match kinds {
+            ["thread.started", _] => Happening::session(&line["thread_id"]),
+            ["turn.started", _] | [_, "todo_list"] => {
+                Happening::noted(EventKind::Progress, item.get("items").unwrap_or(&line["type"]))
+            }
+            ["turn.completed", _] => Happening::completion(Verdict {
+                tokens: TokenUse::deserialize(&line["usage"]).ok(),
+                ..Verdict::default()
+            }),
+            ["turn.failed", _] => Happening::completion(Verdict {
+                error: Some(text(&line["error"]["message"])),
+                ..Verdict::default()
+            }),
+            ["error", _] => Happening::diagnostic("error", &text(&line["message"])),
+            ["item.completed", "error"] => {
+                Happening::diagnostic("warning", &text(&item["message"]))
+            }
+            ["item.completed", "agent_message"] => {
+                Happening::said(EventKind::Assistant, &item["text"])
+            }
+            ["item.completed", "reasoning"] => Happening::said(EventKind::Reasoning, &item["text"]),
+            [
+                "item.started",
+                "command_execution" | "mcp_tool_call" | "web_search" | "file_change",
+            ] => action(),
+            [
+                "item.completed",
+                "command_execution" | "mcp_tool_call" | "web_search" | "file_change",
+            ] => result(),
+            _ => return Vec::new(),
+        }]
     }
 
     fn usage(&self, transcript: &Transcript, turn_id: &str) -> Usage {
@@ -65,6 +111,23 @@ impl Adapter for Codex {
         }
         usage
     }
+}
+
+fn hooks(context: &LaunchContext) -> Result<Vec<String>> {
+    let (mut overrides, mut trusted) = (Vec::new(), Table::new());
+    for (event, kind) in &context.profile.hooks {
+        // The hash covers the keys in this order.
+        let hook = json!({"async": false, "command": context.hook_command(*kind)?, "timeout": HOOK_TIMEOUT_SECONDS, "type": "command"});
+        overrides.push(format!("hooks.{event}={}", Value::try_from(json!([{"hooks": [hook]}]))?));
+
+        // An untrusted hook opens a dialog, whose answer would go into the user's config.
+        let event = event.to_snake_case();
+        let hash = digest(&json!({"event_name": event, "hooks": [hook]}).to_string());
+        let state = Value::try_from(json!({"trusted_hash": format!("sha256:{hash}")}))?;
+        trusted.insert(format!("/<session-flags>/config.toml:{event}:0:0"), state);
+    }
+    overrides.push(format!("hooks.state={}", Value::Table(trusted)));
+    Ok(overrides)
 }
 
 #[derive(Deserialize)]

@@ -12,7 +12,8 @@ const KEPT: usize = 4096;
 /// Fewer characters than this could match by chance.
 const TELLING: usize = 20;
 /// No CLI folds a shorter paste of ours into a placeholder.
-const SHORTEST_FOLDED: usize = 700;
+const SHORTEST_FOLDED: usize = 150;
+const FEWEST_FOLDED_LINES: usize = 3;
 
 /// The characters that every CLI and terminal leaves as they are.
 fn skeleton(text: &str) -> String {
@@ -75,6 +76,12 @@ impl Fingerprint {
         2 * self.lines + self.bytes / 20
     }
 
+    /// Whether a placeholder beside `shown` can stand for the rest of this text.
+    fn may_be_folded(&self, shown: &str) -> bool {
+        let is_long = self.bytes >= SHORTEST_FOLDED || self.lines >= FEWEST_FOLDED_LINES;
+        (is_long || !shown.is_empty()) && digest(shown) != self.digest
+    }
+
     pub fn likeness(&self, composer: &Composer) -> Likeness {
         let pieces: Vec<_> = composer.pieces.iter().map(|piece| skeleton(piece)).collect();
         let begins = |bones: &str| self.head.starts_with(first(bones, KEPT));
@@ -90,7 +97,7 @@ impl Fingerprint {
             {
                 Likeness::Beginning
             }
-            [before, .., after] if self.bytes >= SHORTEST_FOLDED => {
+            [before, .., after] if self.may_be_folded(&pieces.concat()) => {
                 let ours =
                     (self.head.contains(before) || self.tail.contains(before)) && ends(after);
                 if ours { Likeness::Whole } else { Likeness::Mixed }

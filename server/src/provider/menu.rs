@@ -43,6 +43,30 @@ pub(super) struct Menu {
 }
 
 impl Menu {
+    /// Choices with no pointer. Of three or more, the one in a colour of its own is selected.
+    pub fn by_colour(rows: &[Row], choice: &regex::Regex) -> Option<Self> {
+        let labels = rows.iter().flat_map(|row| {
+            choice
+                .captures_iter(&row.text)
+                .filter_map(|found| found.get(1))
+                .map(|label| (label.as_str().to_owned(), row.ink_at(label.start())))
+        });
+        let (choices, inks): (Vec<_>, Vec<_>) = labels.unzip();
+        let others_agree = |ink| {
+            inks.iter()
+                .filter(|other| *other != ink)
+                .collect::<std::collections::HashSet<_>>()
+                .len()
+                == 1
+        };
+        let is_unique = |ink| inks.iter().filter(|other| *other == ink).count() == 1;
+        let selected = inks
+            .iter()
+            .position(|ink| inks.len() > 2 && is_unique(ink) && others_agree(ink))
+            .map(|index| index + 1);
+        (choices.len() >= 2).then_some(Self { choices, selected, pointer_row: None })
+    }
+
     /// The lowest menu in `rows`: entries numbered from 1, or else a pointer and the rows in line
     /// with it.
     pub fn find(rows: &[Row]) -> Option<Self> {

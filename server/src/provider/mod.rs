@@ -5,26 +5,41 @@
 
 mod claude;
 mod codex;
+mod composer;
+mod droid;
+mod events;
 mod fingerprint;
+mod gemini;
+mod headless;
 mod menu;
+mod opencode;
 mod paste;
 mod profile;
+mod settings;
 mod view;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+pub use events::Happening;
 pub use fingerprint::{Fingerprint, Likeness};
+pub use headless::{HeadlessRules, fill};
+use houmao_api::Timestamp;
 use houmao_api::agent::Launch;
 use houmao_api::request::TokenUse;
 pub use menu::{Reply, choose};
-pub use paste::{Paste, check_prompt};
+pub use paste::{Paste, check_prompt, is_command, with_primer};
 pub use profile::Profile;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+pub use settings::take_option;
 pub use view::{Composer, Mark, Surface, View};
 
-use crate::run::{HookKind, RunDir, Transcript};
+use crate::link::Ending;
+use crate::run::{HookKind, RunDir, Transcript, write_private};
+
+type Variables = BTreeMap<String, String>;
 
 pub struct Provider {
     pub name: &'static str,
@@ -32,22 +47,19 @@ pub struct Provider {
     built_in_profile: &'static str,
 }
 
-pub static PROVIDERS: [Provider; 3] = [
-    Provider {
-        name: "claude",
-        adapter: &claude::Claude,
-        built_in_profile: include_str!("profiles/claude.toml"),
-    },
-    Provider {
-        name: "codex",
-        adapter: &codex::Codex,
-        built_in_profile: include_str!("profiles/codex.toml"),
-    },
-    Provider {
-        name: "generic",
-        adapter: &Generic,
-        built_in_profile: include_str!("profiles/generic.toml"),
-    },
+macro_rules! providers {
+    ($($name:literal => $adapter:expr),* $(,)?) => {
+        [$(Provider { name: $name, adapter: &$adapter, built_in_profile: include_str!(concat!("profiles/", $name, ".toml")) }),*]
+    };
+}
+
+pub static PROVIDERS: [Provider; 6] = providers![
+    "claude" => claude::Claude,
+    "codex" => codex::Codex,
+    "gemini" => gemini::Gemini,
+    "opencode" => opencode::OpenCode,
+    "droid" => droid::Droid,
+    "generic" => Generic,
 ];
 
 impl Provider {
@@ -68,7 +80,8 @@ impl Provider {
 }
 
 /// The CLI's own word on its state.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Signal {
     Idle,
@@ -98,15 +111,76 @@ pub struct Usage {
     pub context_left_percent: Option<u8>,
 }
 
+/// What is known of a turn whose answer no hook brought.
+pub struct Clues<'a> {
+    pub pid: i32,
+    pub prompt: &'a Fingerprint,
+    pub submitted_at: Timestamp,
+    pub transcript: Option<&'a Transcript>,
+    pub conversation_id: Option<&'a str>,
+}
+
+pub struct Recollection {
+    pub ending: Ending,
+    pub tokens: Option<TokenUse>,
+    pub conversation_id: Option<String>,
+}
+
+impl From<Ending> for Recollection {
+    fn from(ending: Ending) -> Self {
+        Self { ending, tokens: None, conversation_id: None }
+    }
+}
+
+/// What the launcher is given. A headless turn adds the arguments in its profile.
+pub struct Invocation {
+    pub arguments: Vec<String>,
+    pub env: Variables,
+}
+
+impl From<Vec<String>> for Invocation {
+    fn from(arguments: Vec<String>) -> Self {
+        Self { arguments, env: Variables::new() }
+    }
+}
+
 pub struct LaunchContext<'a> {
     pub launch: &'a Launch,
-    pub env: &'a BTreeMap<String, String>,
+    pub env: &'a Variables,
     pub profile: &'a Profile,
     pub run: &'a RunDir,
     pub houmaod: &'a Path,
 }
 
 impl LaunchContext<'_> {
+    /// For a TUI. A headless turn names its own model.
+    fn model_arguments(&self) -> Vec<String> {
+        self.launch
+            .model
+            .iter()
+            .filter(|_| !self.launch.is_headless())
+            .map(|model| format!("--model={model}"))
+            .collect()
+    }
+
+    /// A file, because arguments are limited in size and anyone can read them.
+    fn system_prompt_file(&self) -> Result<Option<PathBuf>> {
+        let path = self.run.0.join("system-prompt.md");
+        self.launch
+            .system_prompt
+            .as_ref()
+            .map(|prompt| write_private(&path, prompt.as_bytes()).map(|()| path))
+            .transpose()
+    }
+
+    fn system_prompt_arguments(&self) -> Result<Vec<String>> {
+        Ok(self
+            .system_prompt_file()?
+            .iter()
+            .flat_map(|path| ["--append-system-prompt-file".into(), path.display().to_string()])
+            .collect())
+    }
+
     /// The shell command that records a hook.
     fn hook_command(&self, kind: HookKind) -> Result<String> {
         let (houmaod, run) = (self.houmaod.to_string_lossy(), self.run.0.to_string_lossy());
@@ -115,8 +189,28 @@ impl LaunchContext<'_> {
 }
 
 pub trait Adapter: Sync {
-    /// The launcher's arguments: the caller's, and those that report to us.
-    fn arguments(&self, context: &LaunchContext) -> Result<Vec<String>>;
+    /// The caller's arguments, and what makes the CLI report to us.
+    fn invocation(&self, context: &LaunchContext) -> Result<Invocation>;
+
+    /// The canonical events in one line of headless output.
+    fn translate(&self, _line: &Value) -> Vec<Happening> {
+        Vec::new()
+    }
+
+    /// The model that the CLI would use if it were told none.
+    fn usual_model(&self, _env: &Variables, _directory: &Path) -> Option<String> {
+        None
+    }
+
+    /// Whether [`Self::recall`] is worth waiting for.
+    fn keeps_records(&self) -> bool {
+        false
+    }
+
+    /// How a turn of the TUI ended, by the CLI's own records.
+    fn recall(&self, _clues: &Clues) -> Option<Recollection> {
+        None
+    }
 
     /// Where the process that runs under `pid` keeps its status, if it does so in a file.
     fn status_file(&self, _pid: i32) -> Option<PathBuf> {
@@ -136,12 +230,12 @@ pub trait Adapter: Sync {
 struct Generic;
 
 impl Adapter for Generic {
-    fn arguments(&self, LaunchContext { launch, .. }: &LaunchContext) -> Result<Vec<String>> {
+    fn invocation(&self, LaunchContext { launch, .. }: &LaunchContext) -> Result<Invocation> {
         ensure!(
             launch.model.is_none() && launch.system_prompt.is_none(),
             "The generic tool has no `model` or `system_prompt`. Pass the program's own arguments."
         );
-        Ok(launch.launcher_args.clone())
+        Ok(launch.launcher_args.clone().into())
     }
 }
 

@@ -15,6 +15,19 @@ fn clean(prompt: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "").trim_end().into()
 }
 
+pub fn is_command(prompt: &str) -> bool {
+    prompt.starts_with('/')
+        && prompt.split_whitespace().next().is_some_and(|word| word.matches('/').count() == 1)
+}
+
+/// A conversation's first prompt, for a CLI that has no other way to take a system prompt.
+pub fn with_primer(primer: Option<&str>, prompt: &str) -> String {
+    match primer.filter(|_| !is_command(prompt)) {
+        Some(primer) => format!("<instructions>\n{primer}\n</instructions>\n\n{prompt}"),
+        None => prompt.into(),
+    }
+}
+
 pub fn check_prompt(prompt: &str) -> ApiResult<()> {
     if prompt.len() > MAX_PROMPT_BYTES {
         let detail =
@@ -47,8 +60,7 @@ impl Profile {
             return Paste { fingerprint: Fingerprint::of(&text), input: text, is_command: false };
         }
 
-        let first_word = text.split_whitespace().next().unwrap_or_default();
-        let is_command = text.starts_with('/') && first_word.matches('/').count() == 1;
+        let is_command = is_command(&text);
         if recipe.reserved.as_ref().is_some_and(|reserved| reserved.is_match(text.trim())) {
             text.push('.');
         }
@@ -57,7 +69,9 @@ impl Profile {
             text.insert(0, ' ');
         }
         // A final space closes completion popups and disarms a final backslash. The CLI trims it.
-        text.push(' ');
+        if !(recipe.bare_commands && is_command && !text.contains(' ')) {
+            text.push(' ');
+        }
 
         let mut cuts = vec![0, text.len()];
         cuts.extend(

@@ -8,7 +8,9 @@ use regex::Regex;
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::{PROVIDERS, Provider};
+use super::composer::ComposerRules;
+use super::{HeadlessRules, PROVIDERS, Provider, Signal};
+use crate::keys::Keys;
 use crate::run::HookKind;
 
 #[derive(Deserialize)]
@@ -29,8 +31,9 @@ pub struct Profile {
     pub launcher: Option<String>,
     /// The command that installs the CLI.
     pub install: Option<String>,
-    /// The bytes that interrupt a turn.
-    pub interrupt: String,
+    /// The keys that interrupt a turn.
+    #[serde(deserialize_with = "keys")]
+    pub interrupt: Keys,
     /// The command that begins a new conversation.
     pub new_conversation: Option<String>,
     /// Words of the choice that accepts the `trust` dialog.
@@ -38,6 +41,11 @@ pub struct Profile {
     /// The CLI's hook names, and what each means.
     #[serde(default)]
     pub hooks: BTreeMap<String, HookKind>,
+    /// What the terminal's title says of the CLI's state.
+    #[serde(default)]
+    pub titles: BTreeMap<Signal, Pattern>,
+    #[serde(default)]
+    pub system_prompt_in_first_message: bool,
     pub paste: PasteRecipe,
     /// Absent for a program that reads plain lines.
     pub composer: Option<ComposerRules>,
@@ -46,6 +54,12 @@ pub struct Profile {
     pub busy: BTreeMap<String, Pattern>,
     #[serde(default)]
     pub dialogs: BTreeMap<String, Pattern>,
+    pub menu: Option<MenuRules>,
+    pub headless: Option<HeadlessRules>,
+}
+
+fn keys<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Keys, D::Error> {
+    Keys::parse(&String::deserialize(deserializer)?, false).map_err(serde::de::Error::custom)
 }
 
 #[derive(Deserialize)]
@@ -58,26 +72,20 @@ pub struct PasteRecipe {
     pub split: Option<Pattern>,
     /// Whole prompts that the CLI would act on.
     pub reserved: Option<Pattern>,
+    /// A slash command with a space after it is taken for text.
+    #[serde(default)]
+    pub bare_commands: bool,
 }
 
+/// Choices that have no pointer. The selected one is the one whose colour stands out.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct ComposerRules {
-    pub border: Pattern,
-    pub prompt: Pattern,
-    /// The top border of a box that has scrolled its prompt out of sight.
-    pub scrolled: Option<Pattern>,
-    /// What stands in for a long paste.
-    pub placeholder: Pattern,
-    /// Rows above the box. The nearest that matches one of these tells how things stand.
-    pub working: Pattern,
-    pub done: Pattern,
-    pub interrupted: Pattern,
-    pub failed: Pattern,
-    pub echo: Pattern,
-    pub answer: Pattern,
-    /// A row after an answer that is no part of it.
-    pub aside: Option<Pattern>,
+pub struct MenuRules {
+    /// Its first group is a choice.
+    pub choices: Pattern,
+    /// Left and Right move among them.
+    #[serde(default)]
+    pub sideways: bool,
 }
 
 impl Pattern {
@@ -89,6 +97,12 @@ impl Pattern {
 impl Profile {
     pub fn parse(source: &str) -> Result<Self> {
         Ok(toml::from_str(source)?)
+    }
+
+    /// What an operating-system command that the CLI printed says of its state.
+    pub fn signal(&self, osc: &str) -> Option<Signal> {
+        let Some(("0" | "2", title)) = osc.split_once(';') else { return Signal::from_osc(osc) };
+        self.titles.iter().find(|(_, pattern)| pattern.is_match(title)).map(|(signal, _)| *signal)
     }
 }
 

@@ -50,17 +50,17 @@ pub struct Program {
 }
 
 impl Program {
+    pub fn command(&self, arguments: &[String]) -> Command {
+        let terminal = TERMINAL.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let mut command = Command::new(&self.path);
+        command.args(arguments).current_dir(&self.directory);
+        command.env_clear().envs(terminal).envs(&self.env).env("PWD", &self.directory);
+        command
+    }
+
     /// Returns only if the program cannot be run.
     pub fn exec(self) -> anyhow::Error {
-        let terminal = TERMINAL.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
-        let error = Command::new(&self.path)
-            .args(&self.args)
-            .current_dir(&self.directory)
-            .env_clear()
-            .envs(terminal)
-            .env("PWD", &self.directory)
-            .envs(self.env.iter().filter(|(name, _)| *name != "PWD"))
-            .exec();
-        anyhow::Error::new(error).context(format!("cannot run {}", self.path.display()))
+        anyhow::Error::new(self.command(&self.args).exec())
+            .context(format!("cannot run {}", self.path.display()))
     }
 }

@@ -2,22 +2,18 @@
 
 use std::fs::{File, OpenOptions};
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use rustix::fs::{CWD, FallocateFlags, Mode, OFlags};
+use houmao_api::request::TokenUse;
+use rustix::fs::FallocateFlags;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::io::AsyncReadExt;
-use tokio::net::unix::pipe;
 
-use super::{RunDir, write_private};
+use super::{Ear, RunDir, write_private};
 use crate::provider::Fingerprint;
 
 const LOG: &str = "hooks.jsonl";
-/// A named pipe that wakes the worker. inotify would allow a user only 128 workers by default.
-const BELL: &str = "hooks.bell";
 const FREED_IN_STEPS_OF: u64 = 1 << 20;
 
 /// What a CLI's hook means to us. A profile maps the CLI's own names to these.
@@ -57,6 +53,7 @@ pub struct Hook {
     pub conversation_id: Option<String>,
     pub turn_id: Option<String>,
     pub transcript: Option<Transcript>,
+    pub tokens: Option<TokenUse>,
 }
 
 impl Hook {
@@ -84,7 +81,13 @@ impl Hook {
             path: path.into(),
         });
         let turn_id = text("prompt_id").or_else(|| text("turn_id"));
-        Some(Self { event, conversation_id: text("session_id"), turn_id, transcript })
+        Some(Self {
+            event,
+            conversation_id: text("session_id"),
+            turn_id,
+            transcript,
+            tokens: TokenUse::deserialize(&payload["tokens"]).ok(),
+        })
     }
 }
 
@@ -96,34 +99,25 @@ pub fn record_hook(run: &RunDir, kind: HookKind, payload: &[u8]) -> Result<()> {
     // One write, so that hooks cannot interleave. The first newline closes a torn line before it.
     let line = format!("\n{}\n", serde_json::to_string(&hook)?);
     OpenOptions::new().append(true).open(run.0.join(LOG))?.write_all(line.as_bytes())?;
-    let mut options = OpenOptions::new();
-    options.write(true).custom_flags(OFlags::NONBLOCK.bits().cast_signed());
-    // This fails when no worker listens, and the next one reads the log anyway.
-    let _ = options.open(run.0.join(BELL)).and_then(|mut bell| bell.write(b"!"));
+    run.worker_bell().ring();
     Ok(())
 }
 
 /// The worker's end of the log.
 pub struct HookLog {
     file: File,
-    bell: pipe::Receiver,
+    pub bell: Ear,
     freed: u64,
 }
 
 impl HookLog {
     pub(super) fn create(run: &RunDir) -> Result<()> {
-        write_private(&run.0.join(LOG), b"")?;
-        Ok(rustix::fs::mkfifoat(CWD, run.0.join(BELL), Mode::RUSR | Mode::WUSR)?)
+        write_private(&run.0.join(LOG), b"")
     }
 
     pub fn open(run: &RunDir) -> Result<Self> {
         let file = OpenOptions::new().read(true).write(true).open(run.0.join(LOG))?;
-        let bell = pipe::OpenOptions::new().read_write(true).open_receiver(run.0.join(BELL))?;
-        Ok(Self { file, bell, freed: 0 })
-    }
-
-    pub async fn rung(&mut self) {
-        let _ = self.bell.read(&mut [0; 256]).await;
+        Ok(Self { file, bell: run.worker_bell().listen()?, freed: 0 })
     }
 
     /// The hooks from `offset` on, moving it past them.

@@ -1,5 +1,6 @@
 //! One launch of an agent: its private folder, and the helpers that run inside its pane.
 
+mod bell;
 mod exec;
 mod hook;
 
@@ -9,6 +10,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+pub use bell::{Bell, Ear};
 pub use exec::{Program, inherited_environment};
 pub use hook::{Hook, HookEvent, HookKind, HookLog, Transcript, record_hook};
 use serde::Serialize;
@@ -21,7 +23,22 @@ pub struct RunDir(pub PathBuf);
 impl RunDir {
     pub fn create(&self) -> Result<()> {
         create_private_dir(&self.0)?;
+        self.worker_bell().create()?;
+        self.runner_bell().create()?;
         HookLog::create(self)
+    }
+
+    pub fn worker_bell(&self) -> Bell {
+        Bell(self.0.join("worker.bell"))
+    }
+
+    pub fn runner_bell(&self) -> Bell {
+        Bell(self.0.join("runner.bell"))
+    }
+
+    /// The latest [`crate::runner::Order`].
+    pub fn order(&self) -> PathBuf {
+        self.0.join("order.json")
     }
 
     /// The [`Program`] that the pane becomes.

@@ -116,11 +116,11 @@ impl Pane {
             .run(&format!(
                 "display-message -p -t {pane} '#{{{TAG_OPTION}}} #{{session_id}} #{{pane_tty}} \
                  #{{pane_dead}} #{{pane_dead_status}} #{{pane_width}} #{{cursor_x}} #{{cursor_y}} \
-                 #{{history_size}} #{{history_limit}} #{{keypad_cursor_flag}}' ; \
+                 #{{history_size}} #{{history_limit}} #{{keypad_cursor_flag}} #{{pane_title}}' ; \
                  capture-pane -p -e -t {pane}"
             ))
             .await?;
-        let [tag, session, tty, dead, status, width, x, y, history, limit, keypad] =
+        let [tag, session, tty, dead, status, width, x, y, history, limit, keypad, title] =
             fields(&printed)?;
         if tag != self.address.tag
             || self.connection.as_ref().is_none_or(|(_, ours)| ours != session)
@@ -136,6 +136,7 @@ impl Pane {
             history_size: history.parse()?,
             history_limit: limit.parse()?,
             application_cursor_keys: keypad == "1",
+            title: title.into(),
             ..Screen::parse(printed.split_once('\n').unwrap_or_default().1)
         };
         if dead != "1" {

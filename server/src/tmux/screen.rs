@@ -1,10 +1,19 @@
 //! A pane's visible rows.
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Row {
     pub text: String,
     /// The text with dim characters blanked: suggestions are dim, and what was typed is not.
     pub solid: String,
+    /// The offsets in `text` at which the colour changes, each with a number for the new one.
+    inks: Vec<(usize, u64)>,
+}
+
+/// A change of colour alone, as in a shimmer, is no change of content.
+impl std::hash::Hash for Row {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (&self.text, &self.solid).hash(state);
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -16,6 +25,7 @@ pub struct Screen {
     pub history_size: usize,
     pub history_limit: usize,
     pub application_cursor_keys: bool,
+    pub title: String,
 }
 
 impl Screen {
@@ -38,6 +48,10 @@ impl Screen {
 }
 
 impl Row {
+    pub fn ink_at(&self, offset: usize) -> u64 {
+        self.inks.iter().rfind(|(start, _)| *start <= offset).map_or(0, |(_, ink)| *ink)
+    }
+
     pub fn join(rows: &[Row]) -> String {
         rows.iter().map(|row| row.text.as_str()).collect::<Vec<_>>().join("\n")
     }
@@ -47,6 +61,7 @@ impl Row {
 struct Painter {
     rows: Vec<Row>,
     row: Row,
+    ink: u64,
     dim: bool,
     inverse: bool,
     after_inverse: bool,
@@ -61,6 +76,9 @@ impl vte::Perform for Painter {
             self.row.solid.push(' ');
         }
         self.after_inverse = self.inverse && !self.dim;
+        if self.row.ink_at(usize::MAX) != self.ink {
+            self.row.inks.push((self.row.text.len(), self.ink));
+        }
         self.row.text.push(character);
         self.row.solid.push(if self.dim { ' ' } else { character });
     }
@@ -69,9 +87,12 @@ impl vte::Perform for Painter {
         match byte {
             b'\t' => self.print(' '),
             b'\n' => {
-                let Row { text, solid } = std::mem::take(&mut self.row);
-                self.rows
-                    .push(Row { text: text.trim_end().into(), solid: solid.trim_end().into() });
+                let Row { text, solid, inks } = std::mem::take(&mut self.row);
+                self.rows.push(Row {
+                    text: text.trim_end().into(),
+                    solid: solid.trim_end().into(),
+                    inks,
+                });
                 self.after_inverse = false;
             }
             _ => {}
@@ -82,15 +103,22 @@ impl vte::Perform for Painter {
         let mut codes = parameters.iter().filter(|_| action == 'm');
         while let Some(code) = codes.next() {
             match code {
-                [0] => (self.dim, self.inverse) = (false, false),
+                [0] => (self.ink, self.dim, self.inverse) = (0, false, false),
+                [39] => self.ink = 0,
+                [colour @ (30..=37 | 90..=97)] => self.ink = u64::from(*colour),
                 [2] => self.dim = true,
                 [22] => self.dim = false,
                 [7] => self.inverse = true,
                 [27] => self.inverse = false,
                 // A colour's arguments are not attributes.
-                [38 | 48 | 58] => {
+                [layer @ (38 | 48 | 58)] => {
                     let arguments = if codes.next() == Some(&[2]) { 3 } else { 1 };
-                    codes.nth(arguments - 1);
+                    let colour = codes
+                        .by_ref()
+                        .take(arguments)
+                        .flatten()
+                        .fold(1, |ink, part| ink << 16 | u64::from(*part));
+                    self.ink = if *layer == 38 { colour } else { self.ink };
                 }
                 _ => {}
             }

@@ -26,7 +26,9 @@ impl Api for Anthropic {
             items,
             tools: list(&body["tools"]).iter().flat_map(|tool| texts(&tool["name"])).collect(),
             model: texts(&body["model"]).concat(),
-            effort: texts(&body["output_config"]["effort"]).pop(),
+            effort: texts(&body["output_config"]["effort"])
+                .pop()
+                .or(body["thinking"].get("budget_tokens").map(Value::to_string)),
         }
     }
 

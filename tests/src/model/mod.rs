@@ -12,6 +12,7 @@
 //! | `@@tokens N` | reports that many input tokens |
 
 mod anthropic;
+mod gemini;
 mod responses;
 
 use std::collections::{HashMap, HashSet};
@@ -152,6 +153,7 @@ async fn respond(State(shared): State<Arc<Shared>>, uri: Uri, body: Bytes) -> Re
             return Json(json!({"input_tokens": 100, "totalTokens": 100})).into_response();
         }
         Some("messages") => &anthropic::Anthropic,
+        Some("generateContent" | "streamGenerateContent") => &gemini::Gemini,
         Some("responses") => &responses::Responses,
         _ => {
             return (StatusCode::NOT_FOUND, Json(json!({"error": {"message": "not scripted"}})))
@@ -253,6 +255,12 @@ fn directives(prompt: &str) -> HashMap<String, String> {
 fn shell_call(tools: &[String], command: &str) -> (&'static str, Value) {
     let calls = [
         ("Bash", json!({"command": command})),
+        ("run_shell_command", json!({"command": command})),
+        ("bash", json!({"command": command, "description": "scripted"})),
+        (
+            "Execute",
+            json!({"command": command, "summary": "-", "riskLevelReason": "-", "riskLevel": "medium"}),
+        ),
         ("exec_command", json!({"cmd": command})),
         (
             "exec",

@@ -122,7 +122,8 @@ impl Dispatcher {
         let record = self.record_run(before, launch, &run, false).await?;
         daemon.tokens.grant(run.token_digest.clone(), Caller::Agent(record.id.clone()));
 
-        let program = [daemon.houmaod.as_os_str(), "exec".as_ref(), folder.0.as_os_str()];
+        let helper = if record.launch.is_headless() { "runner" } else { "exec" };
+        let program = [daemon.houmaod.as_os_str(), helper.as_ref(), folder.0.as_os_str()];
         let (session, directory) =
             (record.session_name(), Path::new(&record.launch.working_directory));
         let variables = daemon.identity_variables(&record.id);

@@ -1,9 +1,9 @@
 use axum::Json;
 use houmao_api::Timestamp;
 use houmao_api::activity::{Activity, ActivityQuery, AgentState, Fleet, Milestone};
-use houmao_api::agent::{Launch, RemoveQuery, Transport};
+use houmao_api::agent::{Launch, RemoveQuery};
 use houmao_api::contract::{
-    AgentList, AgentSummary, Availability, Backend, CurrentTurn, Done, Identity, ManagedState,
+    AgentList, AgentSummary, Availability, CurrentTurn, Done, Identity, ManagedState,
 };
 use tokio::time::timeout_at;
 use utoipa_axum::routes;
@@ -34,7 +34,7 @@ fn summary(daemon: &Daemon, standing: &Standing) -> AgentSummary {
         agent_name: record.name.clone(),
         generation_id: record.epoch.to_string(),
         tool: record.launch.tool.clone(),
-        backend: Backend::LocalInteractive,
+        backend: record.backend(),
         tmux_session_name: record.session_name(),
         manifest_path: daemon.state.manifest(&record.id).to_string_lossy().into(),
         session_root: daemon.state.agent(&record.id).to_string_lossy().into(),
@@ -116,7 +116,7 @@ async fn managed_state(daemon: State, Target(agent): Target) -> Json<ManagedStat
         tracked_agent_id: agent_id.clone(),
         identity: Identity {
             tracked_agent_id: agent_id.clone(),
-            transport: Transport::Tui,
+            transport: standing.record.launch.transport.unwrap_or_default(),
             tool,
             agent_name,
             agent_id,

@@ -24,7 +24,7 @@ use crate::http::{ApiError, ApiResult, Body};
 use crate::link::Ending;
 
 /// How long a direct prompt gets to be confirmed. `houmao-mgr` gives up after 15 seconds.
-const PATIENCE: Duration = Duration::from_secs(10);
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(prompt_now)).routes(routes!(gateway_request))
@@ -83,6 +83,18 @@ async fn prompt_now(
     let (admission, policy) = (body.echo(), body.policy());
     let sending = async move {
         agent.standing().require_attached()?;
+        if agent.standing().record.launch.is_headless() && policy == AdmissionPolicy::IfNoPending {
+            return Err(ApiError::invalid(
+                "invalid_admission_policy",
+                "A headless turn cannot be steered.",
+            ));
+        }
+        // Forcing means nothing where there is no steering.
+        let policy = if agent.standing().record.launch.is_headless() {
+            AdmissionPolicy::ReadyOnly
+        } else {
+            policy
+        };
         let new = agent.check_request(
             Source::Direct,
             body.prompt,
@@ -131,8 +143,13 @@ async fn send(agent: Arc<Agent>, new: NewRequest, policy: AdmissionPolicy) -> Ap
         }
     };
 
-    let settled =
-        |request: &Request| request.delivery == Delivery::Confirmed || request.state.has_ended();
+    // A process that has its prompt on stdin needs no keystroke, and can take seconds to say so.
+    let enough = if agent.standing().record.launch.is_headless() {
+        Delivery::Unconfirmed
+    } else {
+        Delivery::Confirmed
+    };
+    let settled = |request: &Request| request.delivery >= enough || request.state.has_ended();
     let mut request = agent.request_when(&id, deadline, settled).await?;
     if request.delivery == Delivery::None && !request.state.has_ended() {
         let why =

@@ -99,6 +99,7 @@ async fn adopt_session(daemon: State, Body(adoption): Body<Adoption>) -> ApiResu
 }
 
 async fn pass_down(agent: &Agent, route: &str, request: Request) -> ApiResult<Response> {
+    agent.standing().require_tui()?;
     let (head, body) = request.into_parts();
     let path = format!("/v1/control/{route}?{}", head.uri.query().unwrap_or_default());
     // The worker admits only direct calls, and takes any token for an agent's.

@@ -10,6 +10,8 @@ mod pane;
 mod reminders;
 mod requests;
 mod server;
+mod turn_output;
+mod turns;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -57,6 +59,8 @@ fn documented() -> Routes {
         gateway::routes,
         control::routes,
         reminders::routes,
+        turns::routes,
+        turn_output::routes,
         events::routes,
     ]
     .into_iter()

@@ -50,6 +50,7 @@ async fn answer_dialog(
     if caller != Caller::Owner {
         return Err(ApiError::owner_only("answer dialogs"));
     }
+    agent.standing().require_tui()?;
     let words: String =
         agent.ask(|dispatcher| Box::pin(dispatcher.command(link::ANSWER, answer))).await?;
     Ok(done(&agent, format!("Answered with {words}.")))

@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::idempotency::Idempotency;
 use super::{AgentPath, Attached, Routes, State};
+use crate::authority::agent::Agent;
 use crate::authority::store::reminders::{self, Row};
 use crate::http::{ApiError, ApiResult, Body, Path};
 use crate::keys::{Keys, with_one_enter};
@@ -57,7 +58,7 @@ fn seconds(name: &str, seconds: f64) -> ApiResult<f64> {
 }
 
 /// A new reminder, which has yet to get its rank.
-fn check(agent_id: &str, definition: ReminderDefinition) -> ApiResult<(Row, Ranking)> {
+fn check(agent: &Agent, definition: ReminderDefinition) -> ApiResult<(Row, Ranking)> {
     let ReminderDefinition { mode, title, prompt, send_keys, ranking, paused, .. } = definition;
     if title.trim().is_empty() || title.len() > LONGEST_TITLE {
         return Err(invalid(format!("A `title` is 1 to {LONGEST_TITLE} bytes, and not blank.")));
@@ -65,6 +66,7 @@ fn check(agent_id: &str, definition: ReminderDefinition) -> ApiResult<(Row, Rank
     let (text, ensure_enter) = match (prompt, send_keys) {
         (Some(prompt), None) => check_prompt(&prompt).map(|()| (prompt, None))?,
         (None, Some(ReminderKeys { sequence, ensure_enter })) if !sequence.trim().is_empty() => {
+            agent.standing().require_tui()?;
             Keys::parse(&with_one_enter(&sequence), false).map_err(invalid)?;
             (sequence, Some(ensure_enter))
         }
@@ -98,7 +100,7 @@ fn check(agent_id: &str, definition: ReminderDefinition) -> ApiResult<(Row, Rank
     };
     let row = Row {
         id: format!("rem-{}", &Uuid::new_v4().simple().to_string()[16..]),
-        agent_id: agent_id.into(),
+        agent_id: agent.id.clone(),
         ranking: 0,
         paused,
         created_at: now,
@@ -214,7 +216,7 @@ async fn create_reminders(
     }
     let (id, call) = (agent.id.clone(), once.call(&agent.id, &body)?);
     let mut new =
-        body.reminders.into_iter().map(|it| check(&id, it)).collect::<ApiResult<Vec<_>>>()?;
+        body.reminders.into_iter().map(|it| check(&agent, it)).collect::<ApiResult<Vec<_>>>()?;
     let created = agent.change_sources(|database| {
         Box::pin(async move {
             if let Some(reply) = call.earlier_reply(database).await? {
@@ -262,7 +264,7 @@ async fn replace_reminder(
     Path(path): Path<ReminderPath>,
     Body(body): Body<ReminderDefinition>,
 ) -> ApiResult<Json<Reminder>> {
-    let ((new, ranking), id) = (check(&agent.id, body)?, path.reminder_id);
+    let ((new, ranking), id) = (check(&agent, body)?, path.reminder_id);
     let replaced = agent.change_sources(move |database| {
         Box::pin(async move {
             let old =

@@ -8,6 +8,8 @@ use utoipa_axum::routes;
 
 use super::idempotency::Idempotency;
 use super::{AgentPath, Routes, State, Target, deadline};
+use crate::authority::Daemon;
+use crate::authority::agent::Agent;
 use crate::authority::store::requests::{self, Inserted};
 use crate::http::{ApiError, ApiResult, Body, Path, Query};
 use crate::link::Ending;
@@ -61,6 +63,15 @@ async fn list_requests(
     Target(agent): Target,
     Query(filter): Query<RequestFilter>,
 ) -> ApiResult<Json<RequestList>> {
+    page(&daemon, &agent, filter, false).await.map(Json)
+}
+
+pub async fn page(
+    daemon: &Daemon,
+    agent: &Agent,
+    filter: RequestFilter,
+    only_turns: bool,
+) -> ApiResult<RequestList> {
     let limit = filter.limit.unwrap_or(100);
     if !(1..=LONGEST_PAGE).contains(&limit) {
         return Err(ApiError::invalid(
@@ -72,16 +83,23 @@ async fn list_requests(
     if let Some(id) = before {
         agent.request(id).await?;
     }
-    let mut page =
-        requests::list(&daemon.store.readers, &agent.id, filter.state, before, limit + 1).await?;
+    let mut page = requests::list(
+        &daemon.store.readers,
+        &agent.id,
+        filter.state,
+        before,
+        limit + 1,
+        only_turns,
+    )
+    .await?;
     let has_more = page.len() > limit as usize;
     page.truncate(limit as usize);
     let next_before = page.last().filter(|_| has_more).map(|last| last.request_id.clone());
     let standing = agent.standing();
-    Ok(Json(RequestList {
+    Ok(RequestList {
         requests: page.into_iter().map(|it| standing.explain(it)).collect(),
         next_before,
-    }))
+    })
 }
 
 /// Get what became of a request

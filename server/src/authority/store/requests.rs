@@ -202,7 +202,10 @@ pub async fn advance(database: &mut SqliteConnection, progress: &Progress) -> Re
     let ending = progress.ending.as_ref();
     // A direct prompt that was refused gives up its key, so that a retry is tried and not replayed.
     sqlx::query(
-        "UPDATE requests SET state = ?2, answer = ?6, detail = ?7, ended_at = ?8,
+        "UPDATE requests SET state = ?2, answer = ?6, detail = ?7, ended_at = ?8, exit_code = ?9,
+             turn_index = iif(turn_index IS NULL AND kind = 'prompt' AND (?3 != 'none' OR ?2 = 'failed'),
+                 (SELECT coalesce(max(turn_index), 0) + 1 FROM requests AS turns
+                  WHERE turns.agent_id = requests.agent_id AND turns.turn_index IS NOT NULL), turn_index),
              delivery = iif(delivery = 'confirmed' OR ?3 = 'none', delivery, ?3),
              submitted_at = coalesce(submitted_at, ?4), tokens = coalesce(?5, tokens),
              idempotency_key = iif(source = 'direct' AND ?8 IS NOT NULL AND ?3 = 'none' AND delivery = 'none',
@@ -217,6 +220,7 @@ pub async fn advance(database: &mut SqliteConnection, progress: &Progress) -> Re
     .bind(ending.and_then(|(ending, _)| ending.answer.as_deref()))
     .bind(ending.and_then(|(ending, _)| ending.detail.as_deref()))
     .bind(ending.map(|(_, at)| at.millis()))
+.bind(ending.and_then(|(ending, _)| ending.exit_code))
     .execute(database)
     .await?;
     Ok(())
@@ -282,6 +286,8 @@ fn read(row: &SqliteRow) -> Result<Request> {
         prompt: row.try_get("prompt")?,
         answer: row.try_get("answer")?,
         tokens: row.try_get::<Option<Json<_>>, _>("tokens")?.map(|Json(tokens)| tokens),
+        turn_index: row.try_get("turn_index")?,
+        exit_code: row.try_get("exit_code")?,
         created_at: Timestamp::from_millis(row.try_get("created_at")?),
         submitted_at: time("submitted_at")?,
         ended_at: time("ended_at")?,
@@ -307,23 +313,27 @@ pub async fn list(
     state: Option<RequestState>,
     before: Option<&str>,
     limit: u32,
+    only_turns: bool,
 ) -> Result<Vec<Request>> {
     macro_rules! list {
         ($which:literal) => {
             sqlx::query(concat!(
-                "SELECT id, agent_id, kind, source, origin, state, delivery, detail, tokens, created_at, submitted_at, ended_at,
+                "SELECT id, agent_id, kind, source, origin, state, delivery, detail, tokens, created_at, submitted_at,
+                     ended_at, turn_index, exit_code,
                      substr(text, 1, 200) AS prompt, substr(answer, 1, 200) AS answer
                  FROM requests JOIN prompts USING (seq)
-                 WHERE agent_id = ?1 AND seq < coalesce((SELECT seq FROM requests WHERE id = ?2), 1 << 62)",
+                 WHERE agent_id = ?1 AND seq < coalesce((SELECT seq FROM requests WHERE id = ?2), 1 << 62)
+                     AND (turn_index IS NOT NULL OR NOT ?4)",
                 $which,
                 " ORDER BY seq DESC LIMIT ?3"
             ))
             .bind(agent_id)
             .bind(before)
             .bind(limit)
+            .bind(only_turns)
         };
     }
     let select =
-        state.map_or_else(|| list!(""), |state| list!(" AND state = ?4").bind(word(state)));
+        state.map_or_else(|| list!(""), |state| list!(" AND state = ?5").bind(word(state)));
     select.fetch_all(database).await?.iter().map(read).collect()
 }

@@ -6,6 +6,7 @@ mod gateway;
 mod measure;
 mod prompts;
 mod routes;
+mod turns;
 
 const GROUPS: &[(&str, fn())] = &[
     ("latency", prompts::latency),
@@ -15,6 +16,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("start", routes::start),
     ("attach", gateway::attach),
     ("reminders", gateway::reminders),
+    ("turns", turns::turns),
     ("idle", cost::idle),
 ];
 

@@ -5,6 +5,7 @@
 //! logged to `AT.jsonl`, and orders come from `--order` and from the pipe `AT.orders`.
 
 mod hooks;
+mod print;
 mod tui;
 
 use std::fs::File;
@@ -16,7 +17,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 
 #[derive(Parser)]
-#[command(version = "9.9.999 (Claude Code)", ignore_errors = true)]
+#[command(version = "9.9.999 (Claude Code)", args_override_self = true)]
 struct Arguments {
     #[arg(long, default_value = "stand-in")]
     at: PathBuf,
@@ -28,6 +29,20 @@ struct Arguments {
     append_system_prompt_file: Option<PathBuf>,
     #[arg(long)]
     model: Option<String>,
+    #[arg(long, short)]
+    print: bool,
+    #[arg(long)]
+    resume: Option<String>,
+    #[arg(long)]
+    output_format: Option<String>,
+    #[arg(long)]
+    verbose: bool,
+}
+
+impl Arguments {
+    fn orders_pipe(&self) -> PathBuf {
+        self.at.with_added_extension("orders")
+    }
 }
 
 struct Log(File);
@@ -51,5 +66,17 @@ fn main() {
         .append(true)
         .open(arguments.at.with_added_extension("jsonl"))
         .unwrap());
-    tui::run(&arguments, log);
+    let _ = rustix::fs::mkfifoat(rustix::fs::CWD, arguments.orders_pipe(), rustix::fs::Mode::RWXU);
+    let system_prompt = arguments
+        .append_system_prompt_file
+        .as_ref()
+        .map(|path| std::fs::read_to_string(path).unwrap());
+    let env: std::collections::BTreeMap<_, _> = std::env::vars().collect();
+    let start = json!({"env": env, "system_prompt": system_prompt, "model": arguments.model, "arguments": std::env::args().collect::<Vec<_>>()});
+    if arguments.print {
+        log.row("start", start);
+        print::run(&arguments, &log);
+    } else {
+        tui::run(&arguments, log, start);
+    }
 }

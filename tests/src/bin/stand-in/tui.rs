@@ -1,10 +1,9 @@
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::fs::File;
 use std::io::{Read, Write, stdin, stdout};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::fs::{CWD, Mode, mkfifoat};
 use rustix::termios::{OptionalActions, tcgetattr, tcsetattr};
 use serde_json::json;
 
@@ -51,13 +50,11 @@ struct Tui {
     live_rows: usize,
 }
 
-pub fn run(arguments: &Arguments, log: Log) {
+pub fn run(arguments: &Arguments, log: Log, start: serde_json::Value) {
     let mut raw = tcgetattr(stdin()).unwrap();
     raw.make_raw();
     tcsetattr(stdin(), OptionalActions::Now, &raw).unwrap();
-    let pipe = arguments.at.with_added_extension("orders");
-    let _ = mkfifoat(CWD, &pipe, Mode::RWXU);
-    let mut orders = File::options().read(true).write(true).open(pipe).unwrap();
+    let mut orders = File::options().read(true).write(true).open(arguments.orders_pipe()).unwrap();
 
     let hooks = arguments.settings.as_deref().map(Hooks::read).unwrap_or_default();
     let mut tui = Tui {
@@ -67,12 +64,7 @@ pub fn run(arguments: &Arguments, log: Log) {
     };
     arguments.order.iter().for_each(|order| tui.obey(order, &log));
     tui.draw();
-    let system_prompt = arguments
-        .append_system_prompt_file
-        .as_ref()
-        .map(|path| std::fs::read_to_string(path).unwrap());
-    let env: BTreeMap<_, _> = std::env::vars().collect();
-    log.row("start", json!({"env": env, "system_prompt": system_prompt, "model": arguments.model}));
+    log.row("start", start);
     if tui.menus.is_empty() && !tui.has("banner") {
         tui.hook("SessionStart", json!({}));
     }

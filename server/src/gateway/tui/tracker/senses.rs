@@ -43,6 +43,8 @@ pub(super) struct Senses {
     /// The signal said `working` since the last observation, however briefly.
     pub signalled_work: bool,
     pub has_unread_input: bool,
+    /// The CLI has hooks or signals, by which it would announce a turn.
+    pub announces_turns: bool,
     /// This worker has seen the agent running.
     pub seen_alive: bool,
     /// The signs of work outlasted a turn that is known to be over.
@@ -62,6 +64,7 @@ impl Senses {
             signal: None,
             signalled_work: false,
             has_unread_input: false,
+            announces_turns: false,
             seen_alive: false,
             work_is_stale: false,
             changed_at: Duration::ZERO,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::time::sleep;
 
-use super::driver::Driver;
+use super::Tui;
 use crate::http::{ApiError, ApiResult};
 use crate::keys::{Key, Keys, Stroke};
 use crate::link::Refusal;
@@ -16,7 +16,7 @@ const PAUSE: Duration = Duration::from_millis(150);
 const ALL_PAUSES: Duration = Duration::from_secs(8);
 const BETWEEN_KEYS: Duration = Duration::from_millis(5);
 
-impl Driver {
+impl Tui {
     /// A caller's own keys, for which readiness is not checked. `call` makes a repeat harmless.
     pub async fn send_keys(
         &mut self,
@@ -58,7 +58,7 @@ impl Driver {
     }
 
     /// Returns whether all were typed. `wary` keys stop at a dialog that they did not open.
-    async fn strike(&mut self, Keys(strokes): &Keys, mut wary: bool) -> Result<bool> {
+    pub(super) async fn strike(&mut self, Keys(strokes): &Keys, mut wary: bool) -> Result<bool> {
         self.save()?;
         let mut pause = None;
         for stroke in strokes {

@@ -65,7 +65,8 @@ impl Bookmark {
 
 pub async fn read_answer(eyes: &mut Eyes, bookmark: Option<&Bookmark>) -> Result<Option<String>> {
     let Some(bookmark) = bookmark else {
-        return Ok(eyes.profile.answer_in(&eyes.pane.text(-HISTORY_TO_SEARCH, false).await?));
+        let text = eyes.pane.text(-HISTORY_TO_SEARCH, false).await?;
+        return Ok(eyes.profile.composer.as_ref().and_then(|rules| rules.answer_in(&text)));
     };
     let Screen { history_size, history_limit, .. } = eyes.screen;
     // tmux drops a tenth of a full history at a time, which moves the row up by as much.

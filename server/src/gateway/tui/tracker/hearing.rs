@@ -10,7 +10,8 @@ use crate::run::{Hook, HookEvent, Transcript};
 
 impl Tracker {
     pub(super) fn hear(&mut self, hook: Hook) {
-        let Hook { event, conversation_id, turn_id, transcript } = hook;
+        let Hook { event, conversation_id, turn_id, transcript, tokens } = hook;
+        self.note_tokens(tokens);
         let condition = &mut self.ledger.condition;
         if conversation_id.is_some() && conversation_id != condition.conversation_id {
             (condition.conversation_id, condition.context_left_percent) = (conversation_id, None);
@@ -23,9 +24,7 @@ impl Tracker {
                 return condition.context_left_percent = left.or(condition.context_left_percent);
             }
             HookEvent::Accepted(prompt) => return self.hear_accepted(&prompt, turn_id, transcript),
-            HookEvent::Finished { answer } => {
-                Ending { state: RequestState::Completed, answer, detail: None }
-            }
+            HookEvent::Finished { answer } => Ending::completed(answer),
             HookEvent::Failed { error } => {
                 Ending::new(RequestState::Failed, error.unwrap_or("The turn failed.".into()))
             }
@@ -45,8 +44,7 @@ impl Tracker {
         }
         if let Some(turn) = self.ledger.turn.as_mut().filter(|turn| turn.is_command && !turn.heard)
         {
-            turn.ending =
-                Some(Ending { state: RequestState::Completed, answer: None, detail: None });
+            turn.ending = Some(Ending::completed(None));
         }
     }
 

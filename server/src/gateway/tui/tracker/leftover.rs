@@ -13,8 +13,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const MOST_SWEEPS: u32 = 3;
 /// Enough for a full box in which the bulk of the text is one placeholder.
 const ROWS_WHEN_FOLDED: usize = 400;
-/// Claude Code takes a burst of 64 keys for text. A row takes two, and two bursts can meet.
-const ROWS_AT_ONCE: usize = 15;
+/// Claude Code takes a burst of 64 keys for text. A row takes three, and two bursts can meet.
+const ROWS_AT_ONCE: usize = 10;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Leftover {

@@ -16,10 +16,10 @@ struct Entry {
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Receipts(Vec<Entry>);
+pub struct Receipts(Vec<Entry>);
 
 impl Receipts {
-    pub fn iter(&self) -> impl Iterator<Item = &Receipt> {
+    pub fn iter(&self) -> impl Iterator<Item = &Receipt> + Clone {
         self.0.iter().map(|entry| &entry.receipt)
     }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use houmao_api::contract::{LastTurn, TurnResult};
-use houmao_api::request::{Delivery, RequestState};
+use houmao_api::request::{Delivery, RequestState, TokenUse};
 use serde::{Deserialize, Serialize};
 
 use super::leftover::Leftover;
@@ -11,7 +11,7 @@ use super::senses::Senses;
 use super::typing::Typing;
 use super::{Action, EndedTurn, Tracker};
 use crate::link::{Ending, Stage};
-use crate::provider::{Fingerprint, Likeness, Mark, Signal};
+use crate::provider::{Clues, Fingerprint, Likeness, Mark, Recollection, Signal, Usage};
 use crate::run::Transcript;
 
 /// How long after an idle signal the end hook, or a held-back steering prompt's turn, can come.
@@ -66,8 +66,21 @@ impl Turn {
         self.calm_since = calm.then(|| self.calm_since.unwrap_or(senses.now));
     }
 
+    /// A slow CLI redraws long before it gets round to the prompt, and says so when it does.
+    pub fn is_unannounced(&self, senses: &Senses) -> bool {
+        let is_expected = senses.announces_turns
+            && self.prompt.is_some()
+            && !self.is_command
+            && !self.we_interrupted;
+        is_expected
+            && !self.heard
+            && !self.worked
+            && senses.still_for() < senses.timings.final_stable_active_recovery
+    }
+
     fn left_a_trace(&self, senses: &Senses) -> bool {
-        self.worked || (senses.conversation() != self.conversation && !senses.has_unread_input)
+        let has_changed = senses.conversation() != self.conversation && !senses.has_unread_input;
+        self.worked || (has_changed && !self.is_unannounced(senses))
     }
 
     fn is_put_back(&self, senses: &Senses) -> bool {
@@ -169,10 +182,16 @@ impl Tracker {
             return None;
         }
         let has_requests = turn.request.is_some() || !turn.steering.is_empty();
-        match turn.ending.clone().or_else(|| turn.misfortune(senses)) {
-            Some(ending) => self.close_current(ending),
-            None if has_requests && !turn.is_command => return Some(Action::ReadAnswer),
-            None => self.take_answer(None),
+        match turn
+            .ending
+            .clone()
+            .or_else(|| turn.misfortune(senses))
+            .unwrap_or(Ending::completed(None))
+        {
+            ending if ending == Ending::completed(None) && has_requests && !turn.is_command => {
+                return Some(Action::ReadAnswer);
+            }
+            ending => self.close_current(ending),
         }
         None
     }
@@ -185,8 +204,30 @@ impl Tracker {
             && senses.composer().is_some_and(|composer| composer.is_empty())
     }
 
-    pub fn take_answer(&mut self, answer: Option<String>) {
-        self.close_current(Ending { state: RequestState::Completed, answer, detail: None });
+    pub fn clues(&self, pid: i32) -> Option<Clues<'_>> {
+        let turn = self.ledger.turn.as_ref()?;
+        let (id, prompt) = turn.prompt.as_ref()?;
+        let submitted_at =
+            self.ledger.receipts().find(|receipt| receipt.request_id == *id)?.submitted_at?;
+        Some(Clues {
+            pid,
+            prompt,
+            submitted_at,
+            transcript: turn.transcript.as_ref(),
+            conversation_id: self.ledger.condition.conversation_id.as_deref(),
+        })
+    }
+
+    pub fn take_answer(&mut self, Recollection { ending, tokens, conversation_id }: Recollection) {
+        let known = &mut self.ledger.condition.conversation_id;
+        *known = conversation_id.or(known.take());
+        self.note_tokens(tokens);
+        self.close_current(ending);
+    }
+
+    pub(super) fn note_tokens(&mut self, tokens: Option<TokenUse>) {
+        let request_id = self.ledger.turn.as_ref().and_then(|turn| turn.request.clone());
+        self.note_usage(request_id.as_deref(), Usage { tokens, context_left_percent: None });
     }
 
     fn close_current(&mut self, ending: Ending) {
@@ -201,11 +242,9 @@ impl Tracker {
 
     pub(super) fn close(&mut self, turn: Turn, ending: Ending) {
         let (ledger, wall) = (&mut self.ledger, self.senses.wall);
-        let result = match ending.state {
-            RequestState::Completed => TurnResult::Success,
-            RequestState::Interrupted => TurnResult::Interrupted,
-            _ => TurnResult::KnownFailure,
-        };
+        let result = ending.state.into();
+        ledger.primed = !turn.is_command
+            && (ledger.primed || (turn.request.is_some() && result == TurnResult::Success));
         ledger.last_turn =
             LastTurn { result, turn_id: turn.request.clone(), updated_at_utc: Some(wall) };
         ledger.last_turn_id.clone_from(&turn.id);

@@ -65,14 +65,9 @@ impl Eyes {
 
     /// Waits until there may be something new to see.
     pub async fn stimulus(&mut self) -> Stimulus {
-        let exit = async {
-            match &self.process {
-                Some((_, handle)) => handle.ended().await,
-                None => std::future::pending().await,
-            }
-        };
+        let exit = Handle::end_of(self.process.as_ref().map(|(_, handle)| handle));
         tokio::select! {
-            () = self.hooks.rung() => {}
+            () = self.hooks.bell.rung() => {}
             () = exit => self.process = None,
             () = self.reader.arrived() => {
                 if !self.collect_signals() {
@@ -83,10 +78,14 @@ impl Eyes {
         Stimulus::Event
     }
 
+    pub fn pid(&self) -> Option<i32> {
+        self.process.as_ref().map(|(process, _)| process.pid)
+    }
+
     fn collect_signals(&mut self) -> bool {
         let before = self.signals.len();
         self.signals
-            .extend(self.reader.take().osc.iter().filter_map(|body| Signal::from_osc(body)));
+            .extend(self.reader.take().osc.iter().filter_map(|body| self.profile.signal(body)));
         self.signals.len() > before
     }
 
@@ -122,6 +121,10 @@ impl Eyes {
         self.redrawn = false;
         if let Ok(Glance::Live(screen) | Glance::Dead { screen, .. }) = &mut glance {
             self.redrawn = *screen != self.screen;
+            // The title may have been set before this worker began to listen.
+            if self.screen.rows.is_empty() {
+                self.signals.extend(self.profile.signal(&format!("0;{}", screen.title)));
+            }
             self.screen = std::mem::take(screen);
         }
         let sight = match glance {

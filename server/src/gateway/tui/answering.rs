@@ -5,7 +5,7 @@ use std::time::Duration;
 use houmao_api::activity::Dialog;
 use tokio::time::{Instant, timeout_at};
 
-use super::driver::Driver;
+use super::Tui;
 use crate::http::{ApiError, ApiResult};
 use crate::keys::Key;
 use crate::provider::{Reply, choose};
@@ -16,7 +16,7 @@ const KEY_PAUSE: Duration = Duration::from_millis(700);
 const STEADY: Duration = Duration::from_millis(300);
 const TRIES: usize = 3;
 
-impl Driver {
+impl Tui {
     /// Returns the words of the answer that was given.
     pub(super) async fn answer(&mut self, answer: &str) -> ApiResult<String> {
         self.look().await?;
@@ -27,9 +27,7 @@ impl Driver {
             .map_err(|why| ApiError::invalid("no_such_choice", why))?
         {
             Reply::Escape => ("Escape".into(), self.press("\x1b", &dialog).await?),
-            Reply::Text(text) => {
-                ("the text".into(), self.press(&format!("{text}\r"), &dialog).await?)
-            }
+            Reply::Text(text) => ("the text".into(), self.write_in(&text, dialog).await?),
             Reply::Choice(number) => {
                 (format!("`{}`", dialog.choices[number - 1]), self.pick(dialog, number).await?)
             }
@@ -38,12 +36,29 @@ impl Driver {
         taken.then_some(words).ok_or_else(unmoved)
     }
 
+    async fn write_in(&mut self, text: &str, dialog: Dialog) -> ApiResult<bool> {
+        if text.is_empty() || self.eyes.profile.composer.is_none() {
+            return self.press(&format!("{text}\r"), &dialog).await;
+        }
+        // A dialog that does not show the text has choices that no rule reads, and Enter would pick one.
+        self.press(text, &dialog).await?;
+        match self
+            .dialog()
+            .filter(|now| now.text.matches(text).count() > dialog.text.matches(text).count())
+        {
+            Some(echoing) => self.press("\r", &echoing).await,
+            None => Ok(self.dialog().is_none()),
+        }
+    }
+
     async fn pick(&mut self, mut dialog: Dialog, number: usize) -> ApiResult<bool> {
         let mut ignored = 0;
         while let Some(selected) =
             dialog.selected.filter(|selected| *selected != number && ignored < TRIES)
         {
-            let arrow = if selected < number { Key::Down } else { Key::Up }
+            let sideways = self.eyes.profile.menu.as_ref().is_some_and(|menu| menu.sideways);
+            let [back, on] = if sideways { [Key::Left, Key::Right] } else { [Key::Up, Key::Down] };
+            let arrow = if selected < number { on } else { back }
                 .bytes(self.eyes.screen.application_cursor_keys);
             self.press(&arrow, &dialog).await?;
             if let Some(reached) = self.dialog().filter(|now| now.selected == Some(number)) {

@@ -7,7 +7,6 @@ mod keys;
 mod leftover;
 mod portrait;
 mod prelude;
-mod receipts;
 mod senses;
 mod turn;
 mod typing;
@@ -23,11 +22,11 @@ use serde::{Deserialize, Serialize};
 use self::leftover::Leftover;
 pub use self::portrait::Portrait;
 use self::prelude::Prelude;
-use self::receipts::Receipts;
 use self::senses::Senses;
 pub use self::senses::{Observation, Sight};
 use self::turn::Turn;
 use self::typing::Typing;
+use crate::gateway::receipts::Receipts;
 use crate::link::{Ending, Interruption, Receipt, Refusal, Timings};
 use crate::provider::{Fingerprint, Paste, Usage};
 use crate::run::Transcript;
@@ -38,6 +37,8 @@ use crate::run::Transcript;
 pub struct Ledger {
     started: bool,
     had_a_turn: bool,
+    /// A prompt has been answered since the last slash command, which may have begun a conversation.
+    primed: bool,
     /// The CLI's hooks reach us.
     hooked: bool,
     /// The line at which a program with no input box waits.
@@ -68,7 +69,7 @@ pub enum Action {
     Backspace(usize),
     EraseRows(usize),
     Interrupt,
-    /// Read the turn's answer off the screen, and give it to [`Tracker::take_answer`].
+    /// Find the turn's answer, and give it to [`Tracker::take_answer`].
     ReadAnswer,
 }
 
@@ -121,6 +122,7 @@ impl Tracker {
         for hook in hooks {
             self.hear(hook);
         }
+        self.senses.announces_turns = self.ledger.hooked || self.senses.signal.is_some();
         if self.senses.is_dead() {
             self.abandon_typing();
             self.abandon_turn();
@@ -219,7 +221,9 @@ impl Tracker {
     pub fn pace(&self) -> Pace {
         let Ledger { typing, turn, leftover, condition, started, hooked, .. } = &self.ledger;
         let needs_a_person = matches!(condition.held_by, Some(Hold::Dialog | Hold::Draft));
-        let ending = turn.as_ref().is_some_and(|turn| turn.ending.is_some());
+        let ending = turn
+            .as_ref()
+            .is_some_and(|turn| turn.ending.is_some() || turn.is_unannounced(&self.senses));
         let waking = !started && (*hooked || self.senses.signal.is_some());
         if self.senses.is_dead() || (needs_a_person && self.senses.has_rested()) {
             Pace::Resting
@@ -267,12 +271,16 @@ impl Ledger {
         &self.last_turn
     }
 
-    pub fn receipts(&self) -> impl Iterator<Item = &Receipt> {
+    pub fn receipts(&self) -> impl Iterator<Item = &Receipt> + Clone {
         self.receipts.iter()
     }
 
     pub fn known_prompt(&self) -> Option<&str> {
         self.known_prompt.as_deref()
+    }
+
+    pub fn is_primed(&self) -> bool {
+        self.primed
     }
 
     pub fn had_a_turn(&self) -> bool {

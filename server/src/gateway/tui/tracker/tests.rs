@@ -48,6 +48,7 @@ impl World {
             conversation_id: None,
             turn_id,
             transcript: None,
+            tokens: None,
         }));
     }
 
@@ -136,7 +137,9 @@ impl World {
     fn drive(&mut self, tracker: &mut Tracker) {
         tracker.observe(self.observation());
         match tracker.step() {
-            Some(Action::ReadAnswer) => tracker.take_answer(self.submitted.last().cloned()),
+            Some(Action::ReadAnswer) => {
+                tracker.take_answer(Ending::completed(self.submitted.last().cloned()).into())
+            }
             Some(_) if std::mem::take(&mut self.crashes_before_key) => self.restart(tracker),
             Some(action) => self.take(action),
             None => {}
@@ -233,6 +236,7 @@ fn each_timing_decides_how_long_its_state_lasts() {
             conversation_id: None,
             turn_id: None,
             transcript: None,
+            tokens: None,
         }));
     }
     let scenes: [(&str, Scene); 5] = [
