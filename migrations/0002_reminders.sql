@@ -26,7 +26,8 @@ CREATE INDEX reminders_by_request ON reminders (request_id) WHERE request_id IS 
 
 -- The replies of routes that store something other than a request, by Idempotency-Key.
 CREATE TABLE replies (
-    agent_id        TEXT NOT NULL REFERENCES agents ON DELETE CASCADE,
+    -- Or `operator`.
+    agent_id        TEXT NOT NULL,
     idempotency_key TEXT NOT NULL,
     -- Of the call's body.
     digest          TEXT NOT NULL,

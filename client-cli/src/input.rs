@@ -1,6 +1,8 @@
 //! What the user gives a command besides its flags.
 
+use std::fs::File;
 use std::io::{IsTerminal, Read};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use houmao_api::MAX_PROMPT_BYTES;
@@ -30,20 +32,37 @@ pub struct PromptText {
 
 impl PromptText {
     pub fn read(self) -> Result<String> {
-        if let Some(prompt) = self.prompt {
-            return Ok(prompt);
-        }
-        if std::io::stdin().is_terminal() {
-            return Err(bad_usage("Give the prompt with --prompt, or pipe it in."));
-        }
-        let mut bytes = Vec::new();
-        std::io::stdin().take(MAX_PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        ensure!(
-            bytes.len() <= MAX_PROMPT_BYTES,
-            "The prompt is over the limit of {MAX_PROMPT_BYTES} bytes."
-        );
-        String::from_utf8(bytes).context("The prompt is not UTF-8 text")
+        text_from(self.prompt, None, "--prompt")
     }
+}
+
+/// The text of `flag`, or else of a file, or else of a pipe.
+pub fn text_from(given: Option<String>, file: Option<PathBuf>, flag: &str) -> Result<String> {
+    let source: Box<dyn Read> = match (given, file) {
+        (Some(text), _) => return Ok(text),
+        (_, Some(path)) => {
+            Box::new(File::open(&path).with_context(|| format!("Cannot read {}", path.display()))?)
+        }
+        _ if std::io::stdin().is_terminal() => {
+            return Err(bad_usage(format!("Give the text with {flag}, or pipe it in.")));
+        }
+        _ => Box::new(std::io::stdin()),
+    };
+    let mut bytes = Vec::new();
+    source.take(MAX_PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() <= MAX_PROMPT_BYTES,
+        "The text is over the limit of {MAX_PROMPT_BYTES} bytes."
+    );
+    Ok(str::from_utf8(&bytes)
+        .context("The input is not UTF-8 text")?
+        .trim_start_matches('\u{feff}')
+        .into())
+}
+
+/// A pair of flags such as `--read` and `--unread`.
+pub fn either(yes: bool, no: bool) -> Option<bool> {
+    (yes || no).then_some(yes)
 }
 
 pub fn positive_seconds(text: &str) -> Result<f64, String> {

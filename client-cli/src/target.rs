@@ -15,16 +15,16 @@ use crate::tmux::Session;
 #[command(next_help_heading = "Agent (inside an agent's session, that agent by default)")]
 pub struct Selector {
     /// The agent's name
-    #[arg(long, value_name = "NAME")]
+    #[arg(global = true, long, value_name = "NAME")]
     agent_name: Option<String>,
     /// The agent's id
-    #[arg(long, value_name = "ID")]
+    #[arg(global = true, long, value_name = "ID")]
     agent_id: Option<String>,
     /// The agent of the tmux session that this command runs in
-    #[arg(long)]
+    #[arg(global = true, long)]
     current_session: bool,
     /// The agent of the tmux session with exactly this name
-    #[arg(long, value_name = "SESSION")]
+    #[arg(global = true, long, value_name = "SESSION")]
     target_tmux_session: Option<String>,
 }
 

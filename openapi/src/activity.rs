@@ -88,6 +88,7 @@ pub struct Condition {
 pub struct Activity {
     pub agent_id: String,
     pub agent_name: String,
+    pub mail_address: String,
     pub tool: String,
     pub transport: Transport,
     pub working_directory: String,

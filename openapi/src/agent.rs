@@ -63,6 +63,8 @@ pub struct RemoveQuery {
 
 /// The variable that names an agent's [`Manifest`], in its process and in its tmux session.
 pub const MANIFEST_VARIABLE: &str = "HOUMAO_MANIFEST_PATH";
+pub const MEMORY_VARIABLES: [&str; 3] =
+    ["HOUMAO_AGENT_MEMORY_DIR", "HOUMAO_AGENT_MEMO_FILE", "HOUMAO_AGENT_PAGES_DIR"];
 pub const AGENT_ID_VARIABLE: &str = "HOUMAO_AGENT_ID";
 
 /// A small file by which a program in an agent's session finds the agent and its daemon.

@@ -10,6 +10,8 @@ pub mod contract;
 pub mod control;
 pub mod event;
 pub mod gateway;
+pub mod mail;
+pub mod memory;
 pub mod reminder;
 pub mod request;
 mod time;

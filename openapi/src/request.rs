@@ -47,6 +47,7 @@ words! {
         Prompt,
         Direct,
         Reminder,
+        Mail,
     }
 }
 

@@ -117,6 +117,8 @@ pub struct TrackedSession {
     pub session_name: String,
     pub tool: String,
     pub tmux_session_name: String,
+    pub agent_name: String,
+    pub agent_id: String,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]

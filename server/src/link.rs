@@ -61,6 +61,7 @@ impl From<TrackingTimings> for Timings {
 pub struct Assignment {
     /// Names this attempt to attach, so that a late worker of an earlier one is turned away.
     pub ticket: String,
+    pub agent_name: String,
     pub tool: String,
     /// The provider's profile, with the user's overrides.
     pub profile: String,
@@ -103,6 +104,8 @@ pub struct Manner {
     /// The model to go back to afterwards, for a CLI that would not by itself.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub usual_model: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub compact_first: bool,
 }
 
 impl Manner {

@@ -1,63 +1,47 @@
-//! The real `houmao-mgr`, which rejects any reply that it does not expect.
+//! The real `houmao-mgr`, which rejects any reply that it does not expect, over real agent CLIs.
 
-use houmao_tests::{Rig, tools};
+use houmao_tests::{Rig, tools, unused_port};
+use serde_json::json;
+
+fn check_client(version: &str, on_the_legacy_port: bool, skipped: &[&str]) {
+    let legacy_port = unused_port().to_string();
+    let rig = Rig::start_with(|rig| {
+        rig.daemon_arguments = vec!["--legacy-port".into(), legacy_port.clone()]
+    });
+    rig.launch("tui", "claude", json!({})).idle();
+    rig.launch("headless", "codex", json!({"transport": "headless", "trust": true}));
+    let (script, client) = (
+        concat!(env!("CARGO_MANIFEST_DIR"), "/check-client"),
+        tools().join(format!("houmao-{version}/bin/houmao-mgr")),
+    );
+    let port = if on_the_legacy_port { &legacy_port } else { &rig.env["HOUMAO_PAIR_PORT"] };
+    let agents = ["--tui-agent", "tui", "--headless-agent", "headless", "--stop", "--wait", "60"];
+    let checked = rig.run(
+        "python3",
+        &[&[script, "--mgr", client.to_str().unwrap(), "--port", port], &agents[..]].concat(),
+    );
+    assert!(
+        checked.code == 0 && checked.stdout.contains("passed, 0 failed"),
+        "{}{}",
+        checked.stdout,
+        checked.stderr
+    );
+    let skips: Vec<_> = checked
+        .stdout
+        .lines()
+        .filter_map(|line| line.strip_prefix("skip ")?.split(':').next())
+        .collect();
+    assert_eq!(skips, skipped);
+}
 
 #[test]
-fn version_2_4_drives_an_agent() {
-    let rig = Rig::start();
-    let agent = rig.stand_in("dev", &[]);
-    let (client, port) =
-        (tools().join("houmao-2.4.0/bin/houmao-mgr"), &rig.env["HOUMAO_PAIR_PORT"]);
-    let single = |command: &[&str]| {
-        let flag = if command[0] == "gateway" { "--pair-port" } else { "--port" };
-        rig.run(
-            &client,
-            &[&["--print-json", "agents", "single", "--agent-name", "dev"], command, &[flag, port]]
-                .concat(),
-        )
-    };
-    assert!(
-        rig.run(&client, &["--print-json", "agents", "global", "list", "--port", port])
-            .ok()
-            .contains("agent-dev")
-    );
-    assert_eq!(single(&["state"]).json()["turn"]["phase"], "ready");
-    assert_eq!(single(&["gateway", "status"]).json()["gateway_health"], "healthy");
-    assert_eq!(single(&["gateway", "prompt", "--prompt", "hold"]).json()["sent"], true);
-    single(&["gateway", "prompt", "--prompt", "refused"]).failed(1, "not_ready");
-    let queued = single(&["prompt", "--prompt", "queued"]).json();
-    single(&["interrupt"]).ok();
-    assert_eq!(agent.answer_to(queued["request_id"].as_str().unwrap()), "ok: queued");
-    let reminder = [
-        "--title",
-        "t",
-        "--mode",
-        "repeat",
-        "--interval-seconds",
-        "60",
-        "--prompt",
-        "p",
-        "--after-all",
-        "--start-after-seconds",
-        "600",
-    ];
-    let created = single(&[&["gateway", "reminders", "create"], &reminder[..]].concat()).json();
-    single(&[
-        "gateway",
-        "reminders",
-        "set",
-        "--paused",
-        "--reminder-id",
-        created["effective_reminder_id"].as_str().unwrap(),
-    ])
-    .ok();
-    assert_eq!(
-        single(&["gateway", "tui", "state"]).json()["last_turn"]["source"],
-        "explicit_input"
-    );
-    single(&["gateway", "tui", "history"]).ok();
-    single(&["gateway", "interrupt"]).ok();
-    single(&["gateway", "send-keys", "--sequence", "<[Up]>"]).ok();
-    single(&["stop"]).ok();
-    assert_eq!(agent.activity()["state"], "stopped");
+fn version_2_4_on_the_main_port() {
+    // It never sends an attach or a detach over HTTP.
+    check_client("2.4.0", false, &["gateway.detach-attach"]);
+}
+
+#[test]
+fn version_0_7_on_the_legacy_port() {
+    // It has neither command.
+    check_client("0.7.0", true, &["notifier.appendix", "external.register-use-remove"]);
 }

@@ -9,6 +9,8 @@ mod gateway;
 mod headless;
 mod houmao_mgr;
 mod lifecycle;
+mod mail;
+mod memory;
 mod plain_programs;
 mod readiness;
 mod real_clis;

@@ -20,6 +20,7 @@ pub struct Rig {
     pub http: Http,
     /// All that any program here is given.
     pub env: BTreeMap<&'static str, String>,
+    pub daemon_arguments: Vec<String>,
     folder: TempDir,
     daemon: Mutex<Option<Child>>,
 }
@@ -97,7 +98,14 @@ impl Rig {
         ]);
         env.extend(home::furnish(home, &home.join("repo"), &model.url));
         let http = Http::new(&format!("http://127.0.0.1:{}", env["HOUMAO_PAIR_PORT"]));
-        let mut rig = Self { model, http, env, folder, daemon: Mutex::default() };
+        let mut rig = Self {
+            model,
+            http,
+            env,
+            daemon_arguments: Vec::new(),
+            folder,
+            daemon: Mutex::default(),
+        };
         prepare(&mut rig);
         rig.start_daemon();
         rig
@@ -137,8 +145,13 @@ impl Rig {
 
     /// Returns when the daemon listens.
     pub fn start_daemon(&self) {
-        let mut child =
-            self.command("houmaod").arg("serve").stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .command("houmaod")
+            .arg("serve")
+            .args(&self.daemon_arguments)
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         let mut lines = BufReader::new(child.stderr.take().unwrap());
         *self.daemon.lock() = Some(child);
         let mut log =

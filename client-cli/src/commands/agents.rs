@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{fleet, gateway, requests, turn};
+use super::{fleet, gateway, mail, memory, requests, turn};
 use crate::daemon::Address;
 use crate::output::Output;
 use crate::target::Selector;
@@ -23,6 +23,10 @@ pub enum Command {
     /// The turns of a headless agent
     #[command(subcommand)]
     Turn(turn::Command),
+    /// An agent's mailbox, or with `--agent-name operator` your own
+    Mail(mail::Arguments),
+    /// An agent's memo and pages
+    Memory(memory::Arguments),
     /// The gateway: its life, direct prompts, raw keys, reminders and TUI tracking
     #[command(subcommand)]
     Gateway(gateway::Command),
@@ -37,6 +41,8 @@ impl Command {
                 out.fields(&target.get::<Value>("/managed-state")?)
             }
             Self::Turn(command) => command.run(address, out),
+            Self::Mail(arguments) => arguments.run(address, out),
+            Self::Memory(arguments) => arguments.run(address, out),
             Self::Gateway(command) => command.run(address, out),
             Self::Prompt(arguments) => arguments.run(address, out),
             Self::Interrupt(selector) => {

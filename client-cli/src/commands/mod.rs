@@ -4,6 +4,8 @@ mod agents;
 mod fleet;
 mod gateway;
 mod launch;
+mod mail;
+mod memory;
 mod requests;
 mod turn;
 

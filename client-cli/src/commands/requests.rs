@@ -83,25 +83,34 @@ pub struct Following {
 }
 
 impl Following {
-    /// Always sends a key, so that a call whose reply was lost can be repeated.
     pub fn submit<T: DeserializeOwned>(
         &self,
         target: &Target,
         route: &str,
         body: &impl Serialize,
     ) -> Result<Response<T>> {
-        let unique = || {
-            format!(
-                "{}-{:x}",
-                std::process::id(),
-                SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
-            )
-        };
-        let (key, path) = (self.idempotency_key.clone().unwrap_or_else(unique), target.path(route));
-        persist(false, || {
-            target.daemon.call(Method::POST, &path, &[(IDEMPOTENCY_KEY, &key)], Some(body))
-        })
+        submit_once(target, route, body, self.idempotency_key.clone())
     }
+}
+
+/// Always sends a key, so that a call whose reply was lost can be repeated.
+pub fn submit_once<T: DeserializeOwned>(
+    target: &Target,
+    route: &str,
+    body: &impl Serialize,
+    key: Option<String>,
+) -> Result<Response<T>> {
+    let unique = || {
+        format!(
+            "{}-{:x}",
+            std::process::id(),
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos()
+        )
+    };
+    let (key, path) = (key.unwrap_or_else(unique), target.path(route));
+    persist(false, || {
+        target.daemon.call(Method::POST, &path, &[(IDEMPOTENCY_KEY, &key)], Some(body))
+    })
 }
 
 impl Submit {

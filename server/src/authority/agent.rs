@@ -265,6 +265,7 @@ impl Standing {
         Activity {
             agent_id: record.id.clone(),
             agent_name: record.name.clone(),
+            mail_address: record.mail_address.clone(),
             tool: record.launch.tool.clone(),
             transport: record.launch.transport.unwrap_or_default(),
             working_directory: record.launch.working_directory.clone(),

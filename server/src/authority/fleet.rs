@@ -36,6 +36,13 @@ impl Fleet {
         self.0.read().by_name.values().flatten().filter(|agent| agent.exists()).cloned().collect()
     }
 
+    pub fn by_address(&self, address: &str) -> Option<Arc<Agent>> {
+        let name = address.split(['.', '@']).next()?;
+        let has_it =
+            |agent: &&Arc<Agent>| agent.exists() && agent.standing().record.mail_address == address;
+        self.0.read().by_name.get(name)?.iter().find(has_it).cloned()
+    }
+
     pub fn resolve(&self, reference: &str) -> ApiResult<Arc<Agent>> {
         let (index, key) = (self.0.read(), reference.to_lowercase());
         let named = || index.by_name.get(&key).map(Vec::as_slice);

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use houmao_api::activity::{Activity, AgentState};
 use houmao_api::agent::Launch;
 use houmao_api::contract::LastTurn;
+use houmao_api::mail::{DOMAIN, OPERATOR};
 use uuid::Uuid;
 
 use super::Daemon;
@@ -46,8 +47,8 @@ pub fn check_name(name: &str) -> Result<()> {
     );
     let name = name.to_lowercase();
     ensure!(
-        !name.starts_with("houmao-") && !name.starts_with("houmao_"),
-        "An agent's name cannot begin with `houmao-` or `houmao_`, which are reserved."
+        name != OPERATOR && !name.starts_with("houmao-") && !name.starts_with("houmao_"),
+        "The name `operator`, and names that begin with `houmao-` or `houmao_`, are reserved."
     );
     Ok(())
 }
@@ -180,6 +181,7 @@ impl Daemon {
             let record = Record {
                 id,
                 name: name.clone(),
+                mail_address: format!("{}@{DOMAIN}", name.to_lowercase()),
                 epoch: 0,
                 launch: launch.clone(),
                 run: None,

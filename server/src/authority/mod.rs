@@ -7,7 +7,10 @@ mod brain;
 mod dispatcher;
 mod fleet;
 mod launch;
+mod legacy;
 mod manner;
+mod memory;
+mod post_office;
 mod routes;
 mod sources;
 mod state_dir;
@@ -46,6 +49,9 @@ pub struct Options {
     /// The port to listen on; 0 picks a free one
     #[arg(long, env = "HOUMAO_PAIR_PORT", default_value_t = DEFAULT_PORT)]
     port: u16,
+    /// A second port, which speaks as houmao 0.7.0 does (its client looks on 9889)
+    #[arg(long, value_name = "PORT")]
+    legacy_port: Option<u16>,
     /// Where to keep state [default: ~/.local/state/houmao-pair]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
@@ -97,6 +103,12 @@ pub async fn serve(options: Options) -> Result<()> {
     let listener = TcpListener::bind((host, port))
         .await
         .with_context(|| format!("Cannot listen on {host}:{port}. Choose another with --port"))?;
+    let legacy_listener = match options.legacy_port {
+        Some(port) => Some(TcpListener::bind((host, port)).await.with_context(|| {
+            format!("Cannot listen on {host}:{port}. Choose another with --legacy-port")
+        })?),
+        None => None,
+    };
     let mut address = listener.local_addr()?;
     if host.is_unspecified() {
         address.set_ip(if host.is_ipv4() {
@@ -135,13 +147,17 @@ pub async fn serve(options: Options) -> Result<()> {
     );
 
     let guard = Guard::OwnerOrToken(daemon.tokens.clone());
-    let shutdown = daemon.shutdown.clone().cancelled_owned();
+    let routes = routes::router(daemon.clone());
+    let legacy = legacy_listener.map(|listener| (listener, legacy::router(routes.clone())));
+    let servers = legacy.into_iter().chain([(listener, routes)]).map(|(listener, routes)| {
+        http::serve(listener, routes, guard.clone(), daemon.shutdown.clone().cancelled_owned())
+    });
     let overdue = async {
         daemon.shutdown.cancelled().await;
         tokio::time::sleep(LAST_CALLS).await;
     };
     tokio::select! {
-        served = http::serve(listener, routes::router(daemon.clone()), guard, shutdown) => served?,
+        served = futures_util::future::try_join_all(servers) => drop(served?),
         () = overdue => {}
     }
     daemon.store.close().await;

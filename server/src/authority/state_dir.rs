@@ -73,6 +73,10 @@ impl StateDir {
         self.agent(agent_id).join("gateway.json")
     }
 
+    pub fn attachments(&self) -> PathBuf {
+        self.root.join("attachments")
+    }
+
     pub fn turns(&self, agent_id: &str) -> PathBuf {
         self.agent(agent_id).join("turns")
     }

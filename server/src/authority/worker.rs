@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use axum::http::HeaderMap;
-use houmao_api::agent::{AGENT_ID_VARIABLE, MANIFEST_VARIABLE, Manifest};
+use houmao_api::agent::{AGENT_ID_VARIABLE, MANIFEST_VARIABLE, MEMORY_VARIABLES, Manifest};
 use houmao_api::contract::Backend;
 use houmao_api::gateway::{
     Connectivity, Execution, ExecutionMode, GatewayHealth, GatewayStatus, Recovery,
@@ -21,8 +21,8 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::Daemon;
 use super::store::agents::Record;
+use super::{Daemon, memory};
 use crate::http::{self, ApiError, ApiResult, Client};
 use crate::link::{self, Assignment, Hello, Reply, Report};
 use crate::process::Process;
@@ -120,15 +120,21 @@ impl Daemon {
         let (agent_id, agent_name) = (record.id.clone(), record.name.clone());
         let manifest =
             Manifest { agent_id, agent_name, api_base_url: self.instance.api_base_url.clone() };
-        create_private_dir(&self.state.agent(&record.id))?;
+        create_private_dir(memory::paths(&self.state.agent(&record.id)).pages_dir.as_ref())?;
         write_json(&self.state.manifest(&record.id), &manifest)
     }
 
-    /// The variables by which a program finds an agent and its daemon.
-    pub(super) fn identity_variables(&self, agent_id: &str) -> [(&'static str, String); 2] {
+    /// The variables by which a program finds an agent, its daemon and its memory.
+    pub(super) fn identity_variables(&self, agent_id: &str) -> [(&'static str, String); 5] {
+        let (paths, [root, memo, pages]) =
+            (memory::paths(&self.state.agent(agent_id)), MEMORY_VARIABLES);
+        let manifest = self.state.manifest(agent_id).display().to_string();
         [
             (AGENT_ID_VARIABLE, agent_id.into()),
-            (MANIFEST_VARIABLE, self.state.manifest(agent_id).display().to_string()),
+            (MANIFEST_VARIABLE, manifest),
+            (root, paths.memory_root),
+            (memo, paths.memo_file),
+            (pages, paths.pages_dir),
         ]
     }
 
@@ -175,6 +181,7 @@ impl Daemon {
             (&record.launch, Provider::named(&record.launch.tool)?.profile(&self.overrides)?);
         let assignment = Assignment {
             ticket: ticket.into(),
+            agent_name: record.name.clone(),
             tool: record.launch.tool.clone(),
             profile: source,
             primer: launch.system_prompt.clone().filter(|_| profile.system_prompt_in_first_message),

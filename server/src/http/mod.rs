@@ -24,17 +24,24 @@ pub async fn serve(
     guard: Guard,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> std::io::Result<()> {
-    let app = routes
+    let app = complete(routes).layer(from_fn_with_state(guard, access::admit));
+    axum::serve(listener, app.into_make_service_with_connect_info::<Peer>())
+        .with_graceful_shutdown(shutdown)
+        .await
+}
+
+/// `routes` with our own errors for what they do not cover, and with the limit on a body.
+pub fn complete(routes: Router) -> Router {
+    routes
         .fallback(async |uri: Uri| {
             ApiError::not_found("no_such_route", format!("There is no route {}.", uri.path()))
         })
         .method_not_allowed_fallback(async |method: Method| {
-            let detail = format!("This route does not take {method}.");
-            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", detail)
+            ApiError::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "wrong_method",
+                format!("This route does not take {method}."),
+            )
         })
         .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
-        .layer(from_fn_with_state(guard, access::admit));
-    axum::serve(listener, app.into_make_service_with_connect_info::<Peer>())
-        .with_graceful_shutdown(shutdown)
-        .await
 }

@@ -36,6 +36,8 @@ pub struct Profile {
     pub interrupt: Keys,
     /// The command that begins a new conversation.
     pub new_conversation: Option<String>,
+    /// The command that compacts it.
+    pub compact: Option<String>,
     /// Words of the choice that accepts the `trust` dialog.
     pub trust_choice: Option<String>,
     /// The CLI's hook names, and what each means.

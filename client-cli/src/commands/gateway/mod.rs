@@ -1,6 +1,7 @@
 //! `houmao agents gateway ...`
 
 mod attach;
+mod notifier;
 mod reminders;
 mod tui;
 
@@ -42,6 +43,9 @@ pub enum Command {
     /// Prompts and keys that are sent later, once or repeatedly
     #[command(subcommand)]
     Reminders(reminders::Command),
+    /// Waking the agent when it has mail
+    #[command(subcommand)]
+    MailNotifier(notifier::Command),
     /// What the gateway tracks of the TUI
     #[command(subcommand)]
     Tui(tui::Command),
@@ -72,6 +76,7 @@ impl Command {
                 out.say(&sent, &sent.detail)
             }
             Self::Reminders(command) => command.run(address, out),
+            Self::MailNotifier(command) => command.run(address, out),
             Self::Tui(command) => command.run(address, out),
         }
     }

@@ -7,7 +7,7 @@ use houmao_api::reminder::{
 use serde_json::json;
 
 use crate::daemon::{Address, encoded};
-use crate::input::{bad_usage, positive_seconds, word};
+use crate::input::{bad_usage, either, positive_seconds, word};
 use crate::output::{Output, brief};
 use crate::target::{Selector, Target};
 
@@ -103,10 +103,6 @@ pub struct Fields {
     /// The cadence of a repeat
     #[arg(long, value_name = "SECONDS", value_parser = positive_seconds, allow_negative_numbers = true)]
     interval_seconds: Option<f64>,
-}
-
-fn either(yes: bool, no: bool) -> Option<bool> {
-    (yes || no).then_some(yes)
 }
 
 impl Fields {

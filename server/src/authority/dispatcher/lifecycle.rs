@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use houmao_api::activity::{AgentState, Condition};
-use houmao_api::agent::{AGENT_ID_VARIABLE, Launch, MANIFEST_VARIABLE};
+use houmao_api::agent::Launch;
 use houmao_api::attach::{GATEWAY_VARIABLES, GatewaySettings};
 use houmao_api::request::{Delivery, RequestState};
 use tokio::time::Instant;
@@ -15,6 +15,7 @@ use super::{Dispatcher, condition};
 use crate::access::{Caller, new_token};
 use crate::authority::adoption::Foundling;
 use crate::authority::launch::{Plan, refused};
+use crate::authority::post_office::bounce;
 use crate::authority::store::agents::{self, Record, Run};
 use crate::authority::store::requests::{self, Progress};
 use crate::http::{ApiError, ApiResult};
@@ -100,10 +101,10 @@ impl Dispatcher {
         adopted: bool,
     ) -> Result<Record> {
         self.tear_down().await?;
-        let gateway = GatewaySettings { detached: adopted, ..before.gateway };
+        let gateway = GatewaySettings { detached: adopted, ..before.gateway.clone() };
         let (name, run) = (launch.agent_name.clone(), Some(run.clone()));
         let record =
-            Record { id: before.id, name, epoch: before.epoch + 1, launch, run, adopted, gateway };
+            Record { name, epoch: before.epoch + 1, launch, run, adopted, gateway, ..before };
         self.save(record.clone(), condition(AgentState::Starting, "no gateway has looked yet"))
             .await?;
         self.daemon.write_manifest(&record)?;
@@ -214,7 +215,7 @@ impl Dispatcher {
         if let Some(pane) = run.pane.as_ref().filter(|_| record.adopted) {
             let ours: Vec<_> = GATEWAY_VARIABLES
                 .into_iter()
-                .chain([AGENT_ID_VARIABLE, MANIFEST_VARIABLE])
+                .chain(self.daemon.identity_variables(&record.id).map(|(name, _)| name))
                 .map(|name| (name, None))
                 .collect();
             pane.set_variables(&ours).await?;
@@ -248,11 +249,14 @@ impl Dispatcher {
         }
         self.stop().await?;
         remove_folder(&self.daemon.state.agent(&id))?;
-        let deleted = id.clone();
-        self.daemon
-            .store
-            .write(|database| Box::pin(async move { agents::delete(database, &deleted).await }))
-            .await?;
+        let record = self.record();
+        let deletion = self.daemon.store.write(|database| {
+            Box::pin(async move {
+                let told = bounce(database, &record).await?;
+                agents::delete(database, &record.id).await.map(|()| told)
+            })
+        });
+        self.daemon.announce_mail(&deletion.await?);
         self.daemon.fleet.forget(&id);
         self.removed = true;
         Ok(())

@@ -102,7 +102,7 @@ impl Dispatcher {
                     requests::advance(database, change).await?;
                 }
                 for request in &automatic {
-                    sources::settle(database, request.source, &request.id).await?;
+                    sources::settle(database, &id, request.source, &request.id).await?;
                 }
                 for receipt in &late {
                     requests::amend(database, receipt).await?;

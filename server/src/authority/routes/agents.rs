@@ -39,7 +39,7 @@ fn summary(daemon: &Daemon, standing: &Standing) -> AgentSummary {
         manifest_path: daemon.state.manifest(&record.id).to_string_lossy().into(),
         session_root: daemon.state.agent(&record.id).to_string_lossy().into(),
         has_gateway: !record.gateway.detached && standing.condition.state.is_running(),
-        has_mailbox: false,
+        has_mailbox: true,
         published_at: run.map_or(standing.condition.since, |run| run.started_at),
         lease_expires_at: Timestamp::from_millis(NEVER),
     }

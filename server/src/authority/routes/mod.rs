@@ -6,6 +6,10 @@ mod control;
 mod events;
 mod gateway;
 mod idempotency;
+mod letters;
+mod mailbox;
+mod memory;
+mod notifier;
 mod pane;
 mod reminders;
 mod requests;
@@ -59,6 +63,10 @@ fn documented() -> Routes {
         gateway::routes,
         control::routes,
         reminders::routes,
+        mailbox::routes,
+        letters::routes,
+        notifier::routes,
+        memory::routes,
         turns::routes,
         turn_output::routes,
         events::routes,

@@ -5,13 +5,10 @@ use houmao_api::Timestamp;
 use houmao_api::request::{Delivery, RequestKind, Source};
 use sqlx::SqliteConnection;
 
-use super::Due;
+use super::{Due, retry_at};
 use crate::authority::store::reminders::{self, Row};
 use crate::authority::store::requests::{self, Claimed, NewRequest};
 use crate::keys::{Keys, with_one_enter};
-
-const FIRST_RETRY_MILLIS: i64 = 250;
-const LONGEST_RETRY_MILLIS: i64 = 3_600_000;
 
 impl Row {
     fn content(&self) -> (RequestKind, String) {
@@ -23,9 +20,7 @@ impl Row {
     }
 
     fn fires_at(&self) -> Option<i64> {
-        let backoff = (FIRST_RETRY_MILLIS << self.failures.min(20)).min(LONGEST_RETRY_MILLIS);
-        let retry_at =
-            self.last_started_at.filter(|_| self.failures > 0).map(|started| started + backoff);
+        let retry_at = self.last_started_at.and_then(|started| retry_at(started, self.failures));
         (!self.paused && self.request_id.is_none()).then(|| retry_at.unwrap_or(self.due_at))
     }
 }

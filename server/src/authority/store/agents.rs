@@ -18,6 +18,7 @@ use crate::tmux::PaneAddress;
 pub struct Record {
     pub id: String,
     pub name: String,
+    pub mail_address: String,
     /// How many times it has been launched.
     pub epoch: u32,
     #[sqlx(json)]
@@ -84,7 +85,7 @@ pub async fn save(
 ) -> Result<()> {
     sqlx::query(
         "INSERT INTO agents (id, name, mail_address, epoch, launch, run, condition, last_turn, created_at, adopted, gateway)
-         VALUES (?1, ?2, lower(?2) || '@houmao.localhost', ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+         VALUES (?1, ?2, ?11, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
          ON CONFLICT (id) DO UPDATE SET name = ?2, epoch = ?3, launch = ?4, run = ?5, condition = ?6,
              adopted = ?9, gateway = ?10",
     )
@@ -98,6 +99,7 @@ pub async fn save(
     .bind(Timestamp::now().millis())
 .bind(record.adopted)
 .bind(Json(&record.gateway))
+.bind(&record.mail_address)
     .execute(database)
     .await?;
     Ok(())

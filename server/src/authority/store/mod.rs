@@ -3,6 +3,7 @@
 
 pub mod agents;
 pub mod events;
+pub mod mail;
 pub mod reminders;
 pub mod requests;
 

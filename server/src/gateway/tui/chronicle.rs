@@ -41,6 +41,8 @@ impl Chronicle {
             tracked_session_id: status.attach_identity.clone(),
             session_name: pane.session_name.clone(),
             tool: tool.clone(),
+            agent_name: assignment.agent_name.clone(),
+            agent_id: status.attach_identity.clone(),
             tmux_session_name: pane.session_name.clone(),
         };
         let (snapshots, transitions) = Default::default();

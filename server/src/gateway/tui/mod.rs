@@ -134,6 +134,7 @@ impl Driver for Tui {
         let profile = &self.eyes.profile;
         let command =
             profile.new_conversation.as_ref().filter(|_| manner.wants_a_new_conversation());
+        let command = command.or(profile.compact.as_ref().filter(|_| manner.compact_first));
         let is_first = command.is_some() || !self.tracker.ledger().is_primed();
         let text = with_primer(self.primer.as_deref().filter(|_| is_first), text);
         let (command, paste) =

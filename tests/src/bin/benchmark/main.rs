@@ -3,6 +3,7 @@
 
 mod cost;
 mod gateway;
+mod mail;
 mod measure;
 mod prompts;
 mod routes;
@@ -17,6 +18,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("attach", gateway::attach),
     ("reminders", gateway::reminders),
     ("turns", turns::turns),
+    ("mail", mail::mail),
     ("idle", cost::idle),
 ];
 

@@ -1,4 +1,4 @@
-//! A prompt for a new conversation waits while the command that begins one runs. The command has a
+//! A prompt can wait for a command that clears or compacts the conversation. The command has a
 //! receipt of its own, which the daemon has no request for. Running it twice does no harm.
 
 use houmao_api::request::RequestState;
@@ -39,8 +39,10 @@ impl Tracker {
         let (id, outcome) = (&prelude.request_id, ledger.receipts.discard(&prelude.command_id()));
         match (outcome, prelude.prompt) {
             (Some(Stage::Ended(ending, at)), _) if ending.state != RequestState::Completed => {
-                let detail =
-                    format!("No new conversation began. {}", ending.detail.unwrap_or_default());
+                let detail = format!(
+                    "The command before it did not complete. {}",
+                    ending.detail.unwrap_or_default()
+                );
                 ledger.receipts.end(id, Ending::new(ending.state, detail), at);
             }
             (Some(Stage::Ended(..)), Some(prompt)) => {
