@@ -4,6 +4,7 @@ CREATE TABLE agents (
     id           TEXT PRIMARY KEY,
     name         TEXT NOT NULL COLLATE NOCASE,
     repository   TEXT,
+    file_id      TEXT COLLATE NOCASE,
     mail_address TEXT NOT NULL UNIQUE COLLATE NOCASE,
     -- How many times it has been launched.
     epoch        INTEGER NOT NULL,
@@ -20,7 +21,8 @@ CREATE TABLE agents (
     created_at   INTEGER NOT NULL
 ) STRICT;
 
-CREATE UNIQUE INDEX agents_by_name ON agents (coalesce(repository, ''), name);
+CREATE UNIQUE INDEX agents_by_name ON agents (name) WHERE repository IS NULL;
+CREATE UNIQUE INDEX agents_by_file ON agents (repository, file_id);
 
 CREATE TABLE requests (
     -- The order of acceptance, which is the order of delivery.

@@ -85,6 +85,8 @@ impl std::error::Error for Failure {}
 pub struct Daemon {
     http: ureq::Agent,
     url: String,
+    /// Percent-encoded. A remote daemon is told only of a REPO_ROOT.
+    repository: Option<String>,
 }
 
 /// One segment of a path, or one value of a query.
@@ -98,12 +100,22 @@ pub fn agent_path(reference: &str) -> String {
 
 impl Daemon {
     pub fn at(url: &str) -> Self {
+        let is_local = ["http://127.", "http://localhost", "http://[::1]"]
+            .iter()
+            .any(|local| url.starts_with(local));
+        let root =
+            crate::repository::root().filter(|_| is_local || variable("REPO_ROOT").is_some());
+        let repository = root.map(|root| encoded(&root.to_string_lossy()).to_string());
         // A proxy would see the token, and would make the owner look like a stranger.
         let config =
             ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
         // A deadline on the whole call would cost a thread to resolve the address.
         let config = config.timeout_connect(Some(PATIENCE)).timeout_recv_response(Some(PATIENCE));
-        Self { http: config.build().into(), url: url.trim_end_matches('/').into() }
+        Self { http: config.build().into(), url: url.trim_end_matches('/').into(), repository }
+    }
+
+    pub fn has_a_repository(&self) -> bool {
+        self.repository.is_some()
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -139,6 +151,9 @@ impl Daemon {
         let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         for (name, value) in headers {
             request = request.header(*name, *value);
+        }
+        if let Some(repository) = &self.repository {
+            request = request.header(houmao_api::files::REPOSITORY, repository);
         }
         if let Some(token) = variable("HOUMAO_TOKEN") {
             request = request.header("authorization", format!("Bearer {token}"));

@@ -4,6 +4,7 @@ mod commands;
 mod daemon;
 mod input;
 mod output;
+mod repository;
 mod target;
 mod tmux;
 

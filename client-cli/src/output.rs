@@ -137,6 +137,10 @@ impl Output {
         spinner
     }
 
+    pub fn warn(self, warning: &str) {
+        let _ = writeln!(stderr(), "Warning: {}", harmless(warning));
+    }
+
     pub fn error(self, error: &anyhow::Error) {
         let red = AnsiColor::Red.on_default().bold();
         let _ = match (self, error.downcast_ref()) {

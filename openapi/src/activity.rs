@@ -75,6 +75,9 @@ pub struct Condition {
     pub evidence: String,
     /// What a prompt would wait for. A `ready` agent can still be held by a draft.
     pub held_by: Option<Hold>,
+    /// The draft that holds it is an unchanged `send --no-enter`.
+    #[serde(default)]
+    pub draft_is_ours: bool,
     pub dialog: Option<Dialog>,
     /// The end of the screen, when the state is `unknown` or `exited`.
     pub screen: Option<String>,
@@ -88,6 +91,9 @@ pub struct Condition {
 pub struct Activity {
     pub agent_id: String,
     pub agent_name: String,
+    /// The root of the repository that has its file, and that file's id.
+    pub repository: Option<String>,
+    pub file_id: Option<String>,
     pub mail_address: String,
     pub tool: String,
     pub transport: Transport,

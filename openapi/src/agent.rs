@@ -44,6 +44,39 @@ pub struct Launch {
     /// Accept the folder-trust dialog at start-up, and no other.
     #[serde(default)]
     pub trust: bool,
+    /// Dismiss a dialog that offers a newer model, keeping the configured one.
+    #[serde(default)]
+    pub keep_model: bool,
+    /// The id of a conversation to continue.
+    pub resume: Option<String>,
+    /// MCP servers by name, for Claude Code and Codex.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub mcps: serde_json::Map<String, serde_json::Value>,
+    /// Settings for Codex, each passed as `-c key=value`.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub launcher_config: serde_json::Map<String, serde_json::Value>,
+    pub tmux: Option<Panes>,
+}
+
+/// A split of a window, or with neither field one pane.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Layout {
+    /// `h` for left and right, `v` for top and bottom.
+    pub split: Option<String>,
+    /// Exactly two.
+    #[schema(no_recursion)]
+    pub panes: Option<Vec<Option<Layout>>>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Panes {
+    pub layout: Layout,
+    /// The way to the agent's pane: 0 is left or top, and 1 right or bottom.
+    pub target_pane: Vec<usize>,
 }
 
 impl Launch {

@@ -9,6 +9,7 @@ pub mod attach;
 pub mod contract;
 pub mod control;
 pub mod event;
+pub mod files;
 pub mod gateway;
 pub mod mail;
 pub mod memory;

@@ -65,6 +65,7 @@ impl Source {
 words! {
     pub enum RequestKind {
         Prompt,
+        Draft,
         Keys,
         Interrupt,
     }

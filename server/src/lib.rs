@@ -4,6 +4,7 @@
 //! process for each agent. The two meet only over HTTP, in the terms of [`link`].
 
 pub mod access;
+mod agent_files;
 pub mod authority;
 pub mod gateway;
 pub mod http;

@@ -68,6 +68,9 @@ pub struct Assignment {
     pub pane: PaneAddress,
     pub process: Option<Process>,
     pub trust: bool,
+    pub keep_model: bool,
+    /// The conversation that the launch resumed.
+    pub conversation_id: Option<String>,
     /// The system prompt, for a CLI that can take it only in a conversation's first message.
     pub primer: Option<String>,
     /// Where headless turns are kept, and how long one may print nothing.
@@ -106,6 +109,9 @@ pub struct Manner {
     pub usual_model: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub compact_first: bool,
+    /// If a draft of ours is in the input box, it goes on from that.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub completes_draft: bool,
 }
 
 impl Manner {

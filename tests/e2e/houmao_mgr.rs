@@ -37,7 +37,7 @@ fn check_client(version: &str, on_the_legacy_port: bool, skipped: &[&str]) {
 #[test]
 fn version_2_4_on_the_main_port() {
     // It never sends an attach or a detach over HTTP.
-    check_client("2.4.0", false, &["gateway.detach-attach"]);
+    check_client("2.4.0", false, &["server.status", "gateway.detach-attach"]);
 }
 
 #[test]

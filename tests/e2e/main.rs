@@ -1,6 +1,7 @@
 //! End-to-end tests: the real programs, tmux and SQLite. Run them with `tests/run`.
 
 mod access;
+mod agent_files;
 mod api;
 mod cli;
 mod crashes;

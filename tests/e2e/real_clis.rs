@@ -8,6 +8,7 @@ crate::for_clis!(
     [claude, codex],
     [
         the_main_job,
+        a_stopped_agent_resumes_its_conversation,
         a_hundred_prompts_from_twenty_clients,
         awkward_prompts_stay_text,
         a_permission_dialog_holds_the_queue,
@@ -307,8 +308,7 @@ fn a_turn_outlives_daemon_and_worker(rig: &Rig, tool: &str) {
 }
 
 fn the_screen_alone_is_enough(rig: &Rig, tool: &str) {
-    let wrapper = rig.write("drops-arguments", format!("#!/bin/sh\n{tool}\n"));
-    rig.run("chmod", &["+x", wrapper.to_str().unwrap()]).ok();
+    let wrapper = rig.script("drops-arguments", tool);
     let agent = rig.launch("dev", tool, json!({"launcher": wrapper}));
     let prompts = ["one", "two @@hold", "three @@say first\\n\\nsecond"];
     let ids = prompts.map(|prompt| agent.queue(prompt));
@@ -369,4 +369,18 @@ fn a_running_cli_is_adopted(rig: &Rig, tool: &str) {
     assert_eq!(agent.ask("adopted"), "echo: adopted");
     rig.houmao(&["stop", "my-work"]).ok();
     assert_eq!(rig.tmux(&["list-panes", "-a", "-F", "#{pane_current_command}"]), "bash\n");
+}
+
+fn a_stopped_agent_resumes_its_conversation(rig: &Rig, tool: &str) {
+    let agent = launch(rig, tool);
+    // There is nothing to resume before the first turn.
+    rig.houmao(&["restart", "dev"]).ok();
+    agent.ask("one");
+    for again in [["stop", "dev"], ["start", "dev"], ["restart", "dev"]] {
+        rig.houmao(&again).ok();
+    }
+    agent.ask("two");
+    rig.houmao(&["restart", "dev", "--no-restore"]).ok();
+    agent.ask("anew");
+    assert_eq!(rig.model.heard().iter().map(|heard| heard.turn).collect::<Vec<_>>(), [1, 2, 1]);
 }

@@ -143,6 +143,14 @@ impl Rig {
         self.run("tmux", arguments).ok()
     }
 
+    /// Writes a shell script, and makes it executable.
+    pub fn script(&self, in_home: &str, lines: &str) -> PathBuf {
+        // By another process, since a file that a thread here has open cannot be run.
+        let draft = self.write(&format!("{in_home}.draft"), format!("#!/bin/sh\n{lines}\n"));
+        self.run("install", &[draft.to_str().unwrap(), self.path(in_home).to_str().unwrap()]).ok();
+        self.path(in_home)
+    }
+
     /// Returns when the daemon listens.
     pub fn start_daemon(&self) {
         let mut child = self

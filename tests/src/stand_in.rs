@@ -26,6 +26,19 @@ impl Rig {
         json!({"launcher": "stand-in", "launcher_args": arguments})
     }
 
+    /// Writes `repo/agents/EMP_<name>.md`, for a stand-in with `more` in its frontmatter.
+    pub fn stand_in_file(&self, name: &str, more: &str) -> StandIn<'_> {
+        let front = format!(
+            "name: {name}\nprovider: claude\nlauncher: stand-in\nlauncher_args: [--at={}]\nworking_directory: .",
+            self.path(name).display()
+        );
+        self.write(
+            &format!("repo/agents/EMP_{name}.md"),
+            format!("---\n{front}\n{more}\n---\nA role.\n"),
+        );
+        StandIn(self.agent(name))
+    }
+
     /// Returns while it is still starting.
     pub fn launch_stand_in(&self, name: &str, orders: &[&str]) -> StandIn<'_> {
         StandIn(self.launch(name, "claude", self.stand_in_body(name, orders)))

@@ -1,8 +1,11 @@
 //! Showing agents, and the one-word things done to them.
 
+use std::collections::{BTreeMap, HashSet};
+
 use anyhow::Result;
 use houmao_api::activity::{Activity, AgentState, Fleet, Hold};
 use houmao_api::contract::{AgentList, Done};
+use houmao_api::files::{AgentFiles, Definition};
 use serde::Serialize;
 
 use crate::daemon::Daemon;
@@ -11,8 +14,68 @@ use crate::target::Target;
 
 const NO_AGENTS: &str = "No agents. Start one with `houmao launch NAME --tool claude`.";
 
-pub fn list(daemon: &Daemon, out: Output) -> Result<()> {
-    let fleet: Fleet = daemon.get("/houmao/fleet")?;
+fn agent_files(daemon: &Daemon) -> Result<AgentFiles> {
+    if daemon.has_a_repository() {
+        daemon.get("/houmao/agent-files")
+    } else {
+        Ok(AgentFiles::default())
+    }
+}
+
+pub fn variables_of_all_files(daemon: &Daemon) -> Result<BTreeMap<String, String>> {
+    Ok(crate::repository::variables(
+        agent_files(daemon)?.files.into_iter().flat_map(|file| file.variables),
+    ))
+}
+
+fn entry(file: &Definition) -> String {
+    let heading = match file.state {
+        state if state.is_running() => {
+            format!("✅ Running {} (session: {}, {state})", file.name, file.tmux_session_name)
+        }
+        _ if file.enabled => format!("⭕ Stopped {}", file.name),
+        _ => format!("⛔ Disabled {}", file.name),
+    };
+    let details = [
+        ("Description", &file.description),
+        ("Working Dir", &file.working_directory.clone().unwrap_or_default()),
+        ("Skills", &file.skills.join(", ")),
+    ];
+    details
+        .iter()
+        .filter(|(_, value)| !value.is_empty())
+        .fold(heading, |text, (name, value)| format!("{text}\n   {name}: {value}"))
+}
+
+/// The repository's agent files, and then every other agent.
+pub fn list(daemon: &Daemon, only_running: bool, out: Output) -> Result<()> {
+    let (mut fleet, AgentFiles { mut files, broken }) =
+        (daemon.get::<Fleet>("/houmao/fleet")?, agent_files(daemon)?);
+    fleet.agents.retain(|agent| !only_running || agent.condition.state.is_running());
+    files.retain(|file| !only_running || file.state.is_running());
+    if out == Output::Json {
+        return out.say(
+            &serde_json::json!({"agents": fleet.agents, "files": files, "broken": broken}),
+            "",
+        );
+    }
+    let entries: Vec<_> = files
+        .iter()
+        .map(entry)
+        .chain(broken.iter().map(|fault| format!("❌ Broken {fault}")))
+        .collect();
+    let listed: HashSet<_> = files.iter().filter_map(|file| file.agent_id.as_ref()).collect();
+    fleet.agents.retain(|agent| !listed.contains(&agent.agent_id));
+    if !entries.is_empty() {
+        out.say(
+            &(),
+            &format!(
+                "📋 Agents:\n\n{}{}",
+                entries.join("\n\n"),
+                if fleet.agents.is_empty() { "" } else { "\n" }
+            ),
+        )?;
+    }
     let rows = fleet.agents.iter().map(|agent| {
         let condition = &agent.condition;
         let note = condition.held_by.filter(|hold| matches!(hold, Hold::Dialog | Hold::Draft));
@@ -31,7 +94,7 @@ pub fn list(daemon: &Daemon, out: Output) -> Result<()> {
         &fleet,
         ["NAME", "TOOL", "STATE", "FOR", "QUEUED", "CONTEXT", "SESSION", "NOTE"],
         rows,
-        NO_AGENTS,
+        if entries.is_empty() { NO_AGENTS } else { "" },
     )
 }
 
@@ -51,6 +114,7 @@ pub fn status(target: &Target, out: Output) -> Result<()> {
         ("queued", Some(queue_depth.to_string())),
         ("running", activity.active_request_id.clone()),
         ("context left", condition.context_left_percent.map(|left| format!("{left}%"))),
+        ("file", activity.file_id.clone()),
         ("tool", Some(tool.clone())),
         ("directory", Some(working_directory.clone())),
         ("id", Some(agent_id.clone())),

@@ -60,25 +60,14 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, address: &Address, out: Output) -> Result<()> {
         let (target, no_wait) = (Target::named(address, self.name.clone())?, self.no_wait);
-        let mut activity: Activity =
+        let activity: Activity =
             target.daemon.post("/houmao/agents", self.launch(address.pair_url.is_none())?)?;
-        if !no_wait {
-            activity = reach(&target, Milestone::Started, None, out)?;
-        }
-        let Activity { agent_name: name, condition, .. } = &activity;
-        if !matches!(
-            condition.state,
-            AgentState::Starting | AgentState::Ready | AgentState::Working
-        ) {
-            out.say(&activity, "")?;
-            bail!("{}{}", headline(&activity), what_it_shows(&activity));
-        }
-        let text = format!(
-            "{name} is {}.\n  Prompt it:  houmao agents prompt --agent-name {name} --prompt \"...\" --wait\n  Watch it:   {}",
-            condition.state,
-            attach_command(&activity).unwrap_or_default()
-        );
-        out.say(&activity, &text)
+        report_start(
+            &Target { reference: activity.agent_id.clone(), ..target },
+            activity,
+            !no_wait,
+            out,
+        )
     }
 
     /// Our PATH and directory mean nothing to a daemon that is not `local`.
@@ -119,6 +108,29 @@ impl Arguments {
             model: self.model,
             system_prompt: self.system_prompt.or(from_file),
             trust: self.trust,
+            ..Launch::default()
         })
     }
+}
+
+pub fn report_start(
+    target: &Target,
+    mut activity: Activity,
+    wait: bool,
+    out: Output,
+) -> Result<()> {
+    if wait {
+        activity = reach(target, Milestone::Started, None, out)?;
+    }
+    let Activity { agent_name: name, condition, .. } = &activity;
+    if !matches!(condition.state, AgentState::Starting | AgentState::Ready | AgentState::Working) {
+        out.say(&activity, "")?;
+        bail!("{}{}", headline(&activity), what_it_shows(&activity));
+    }
+    let text = format!(
+        "{name} is {}.\n  Prompt it:  houmao send {name:?} \"...\" --wait\n  Watch it:   {}",
+        condition.state,
+        attach_command(&activity).unwrap_or_default()
+    );
+    out.say(&activity, &text)
 }

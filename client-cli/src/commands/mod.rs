@@ -6,8 +6,11 @@ mod gateway;
 mod launch;
 mod mail;
 mod memory;
+mod monitor;
 mod requests;
+mod setup;
 mod turn;
+mod work;
 
 use anyhow::Result;
 use houmao_api::activity::DialogAnswer;
@@ -20,8 +23,30 @@ use crate::target::Target;
 pub enum Command {
     /// Start an agent in a tmux session of its own
     Launch(launch::Arguments),
-    /// List the agents and what each is doing
-    List,
+    /// Write a first agent file in this repository
+    Init(setup::Init),
+    /// List this repository's agent files, and every other agent
+    List {
+        /// Only those that are running
+        #[arg(long)]
+        running: bool,
+    },
+    /// Start an agent as its file says, or as it was launched; it resumes its conversation
+    Start(work::Starting),
+    /// End an agent's CLI and start it again; its queue is kept
+    Restart(work::Starting),
+    /// Queue a message for a running agent
+    Send(work::Sending),
+    /// Queue a task, starting the agent if need be
+    Assign(work::Assigning),
+    /// Show an agent's screen
+    Monitor(monitor::Arguments),
+    /// Check the daemon, tmux, the CLIs and this repository's agent files
+    Doctor {
+        /// Also launch each installed CLI and see that its screen is recognised; no prompt is sent
+        #[arg(long)]
+        deep: bool,
+    },
     /// Show what an agent is doing, and why that is believed
     Status { name: String },
     /// Answer the dialog that blocks an agent
@@ -53,7 +78,14 @@ impl Command {
         let target = |name| Target::named(address, name);
         match self {
             Self::Launch(arguments) => arguments.run(address, out),
-            Self::List => fleet::list(&address.connect()?, out),
+            Self::Init(arguments) => arguments.run(out),
+            Self::List { running } => fleet::list(&address.connect()?, running, out),
+            Self::Start(arguments) => arguments.run("/start", address, out),
+            Self::Restart(arguments) => arguments.run("/restart", address, out),
+            Self::Send(arguments) => arguments.run(address, out),
+            Self::Assign(arguments) => arguments.run(address, out),
+            Self::Monitor(arguments) => arguments.run(address, out),
+            Self::Doctor { deep } => setup::doctor(deep, address, out),
             Self::Status { name } => fleet::status(&target(name)?, out),
             Self::Answer { name, choice } => {
                 fleet::act(&target(name)?, "/answer", DialogAnswer { choice }, out)

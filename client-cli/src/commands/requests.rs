@@ -83,6 +83,17 @@ pub struct Following {
 }
 
 impl Following {
+    pub fn follow(&self, target: &Target, accepted: &Accepted, out: Output) -> Result<()> {
+        let Accepted { request_id, detail } = accepted;
+        if self.wait {
+            return print_answer(target, request_id, self.timeout, out);
+        }
+        out.say(
+            accepted,
+            &format!("{detail}\nFor the answer: houmao wait {} {request_id}", target.reference),
+        )
+    }
+
     pub fn submit<T: DeserializeOwned>(
         &self,
         target: &Target,
@@ -131,14 +142,7 @@ impl Submit {
 
     pub fn run(self, address: &Address, out: Output) -> Result<()> {
         let (target, accepted, following) = self.send(address, "/requests")?;
-        let Accepted { request_id, detail } = &accepted;
-        if following.wait {
-            return print_answer(&target, request_id, following.timeout, out);
-        }
-        out.say(
-            &accepted,
-            &format!("{detail}\nFor the answer: houmao wait {} {request_id}", target.reference),
-        )
+        following.follow(&target, &accepted, out)
     }
 }
 

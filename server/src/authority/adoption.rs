@@ -126,7 +126,7 @@ impl Daemon {
                     || self.name_after(session),
                     |it| it.standing().record.name.clone(),
                 );
-                let agent = self.reserve(&foundling.launch);
+                let agent = self.reserve(&foundling.launch, None);
                 agent.ask(|dispatcher| Box::pin(dispatcher.adopt(foundling))).await?;
                 agent
             }

@@ -70,7 +70,8 @@ impl Agent {
 
     /// False while its first launch can still fail.
     pub fn exists(&self) -> bool {
-        self.standing().record.epoch > 0
+        let standing = self.standing();
+        standing.record.epoch > 0 || standing.record.file_id.is_some()
     }
 
     /// Has the dispatcher do something, in turn with everything else that it does.
@@ -197,7 +198,7 @@ impl Standing {
         let state =
             if self.condition.state == AgentState::Exited { "has exited" } else { "is stopped" };
         ApiError::unavailable(format!(
-            "The agent `{name}` {state}. Start it with `houmao launch {name} ...`."
+            "The agent `{name}` {state}. Start it with `houmao start {name}`."
         ))
     }
 
@@ -265,6 +266,8 @@ impl Standing {
         Activity {
             agent_id: record.id.clone(),
             agent_name: record.name.clone(),
+            repository: record.repository.clone(),
+            file_id: record.file_id.clone(),
             mail_address: record.mail_address.clone(),
             tool: record.launch.tool.clone(),
             transport: record.launch.transport.unwrap_or_default(),

@@ -8,13 +8,8 @@ use houmao_api::turn::BrainLaunch;
 use serde_json::Value;
 
 use super::launch::check_name;
+use crate::agent_files::{fault, read_text as read};
 use crate::yaml;
-
-fn read(path: &Path) -> Result<String> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("Cannot read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
 
 fn words(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str).map(String::from).collect()
@@ -26,7 +21,7 @@ pub fn launch(asked: BrainLaunch) -> Result<Launch> {
     } = asked;
     ensure!(Path::new(&agent_def_dir).is_dir(), "`{agent_def_dir}` is not an existing directory.");
     let manifest: Value = yaml::parse(&read(brain_manifest_path.as_ref())?)
-        .with_context(|| format!("Cannot read {brain_manifest_path}"))?;
+        .map_err(|error| fault(brain_manifest_path.as_ref(), error.line, error.cause))?;
     ensure!(
         manifest["inputs"]["tool"] == tool.as_str(),
         "The manifest's `inputs.tool` is not `{tool}`."
@@ -65,7 +60,7 @@ pub fn launch(asked: BrainLaunch) -> Result<Launch> {
     }
     let role = role_name.map(|role| {
         check_name(&role).and_then(|()| {
-            read(&Path::new(&agent_def_dir).join(format!("roles/{role}/system-prompt.md")))
+            Ok(read(&Path::new(&agent_def_dir).join(format!("roles/{role}/system-prompt.md")))?)
         })
     });
     let model = &contract["model_selection"]["resolved"]["effective"];

@@ -14,10 +14,13 @@ use uuid::Uuid;
 use super::Daemon;
 use super::agent::{Agent, Standing};
 use super::dispatcher::condition;
+use super::manner::is_a_word;
+use super::repository::session_names;
 use super::store::agents::Record;
 use crate::http::{ApiError, ApiResult};
-use crate::provider::{Invocation, LaunchContext, Profile, Provider, take_option};
+use crate::provider::{Invocation, LaunchContext, Profile, Provider, fill, take_option};
 use crate::run::{Program, RunDir, inherited_environment, write_json};
+use crate::tmux::check_panes;
 
 const LONGEST_NAME: usize = 64;
 /// Linux's limit on one argument or variable, and a safe one on all of them together.
@@ -60,8 +63,7 @@ pub fn environment(launch: &Launch) -> BTreeMap<String, String> {
 }
 
 impl Plan {
-    fn check(mut launch: Launch, overrides: &Path) -> Result<Self> {
-        check_name(&launch.agent_name)?;
+    pub fn check(mut launch: Launch, overrides: &Path) -> Result<Self> {
         let provider = Provider::named(&launch.tool)?;
         launch.tool = provider.name.into();
         let (profile, _) = provider.profile(overrides)?;
@@ -80,6 +82,19 @@ impl Plan {
         {
             anyhow::bail!("`{name}` is not a valid name for an environment variable.");
         }
+        launch.tmux.as_ref().map(check_panes).transpose()?;
+        ensure!(
+            launch.mcps.is_empty() || provider.adapter.takes_mcps(),
+            "This tool has no way to take `mcps`."
+        );
+        ensure!(
+            launch.launcher_config.is_empty() || provider.adapter.takes_config(),
+            "This tool has no way to take a `launcher_config`."
+        );
+        ensure!(
+            launch.resume.as_deref().is_none_or(is_a_word),
+            "`resume` is not the id of a conversation."
+        );
         let env = environment(&launch);
         if launch.is_headless() {
             let rules = profile.headless.as_ref().context("This tool has no headless mode.")?;
@@ -135,7 +150,10 @@ impl Plan {
         {
             *path = format!("{path}:{programs}");
         }
-        let Self { launch, provider, profile, launcher, mut env } = self;
+        let Self { mut launch, provider, profile, launcher, mut env } = self;
+        // A wrapper's own words, as in `ccc work`, come before any option.
+        let words = launch.launcher_args.iter().take_while(|word| !word.starts_with('-')).count();
+        let leading: Vec<_> = launch.launcher_args.drain(..words).collect();
         let context = LaunchContext {
             launch: &launch,
             env: &env,
@@ -143,11 +161,17 @@ impl Plan {
             run,
             houmaod: &daemon.houmaod,
         };
-        let Invocation { arguments: args, env: more } = provider.adapter.invocation(&context)?;
+        let Invocation { arguments, env: more } = provider.adapter.invocation(&context)?;
         env.extend(more);
+        let resume = launch
+            .resume
+            .as_ref()
+            .filter(|_| !launch.is_headless())
+            .map(|id| fill(&profile.resume, id));
+        let args = [resume.unwrap_or_default(), arguments].concat();
 
         let variables: Vec<_> = env.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let words = || args.iter().chain(&variables);
+        let words = || leading.iter().chain(&args).chain(&variables);
         ensure!(
             !words().any(|word| word.contains('\0')),
             "An argument or a variable contains a NUL character."
@@ -160,7 +184,13 @@ impl Plan {
         );
         write_json(
             &run.program(),
-            &Program { path: launcher, args, env, directory: launch.working_directory.into() },
+            &Program {
+                path: launcher,
+                leading,
+                args,
+                env,
+                directory: launch.working_directory.into(),
+            },
         )
     }
 }
@@ -168,26 +198,41 @@ impl Plan {
 impl Daemon {
     /// Launches a new agent, or a stopped one again under the same id.
     pub(super) async fn launch(self: &Arc<Self>, launch: Launch) -> ApiResult<Activity> {
-        let plan = Plan::check(launch, &self.overrides).map_err(refused)?;
-        let agent = self.reserve(&plan.launch);
+        let plan = check_name(&launch.agent_name)
+            .and_then(|()| Plan::check(launch, &self.overrides))
+            .map_err(refused)?;
+        let agent = self.reserve(&plan.launch, None);
         agent.ask(|dispatcher| Box::pin(dispatcher.launch(plan))).await?;
         Ok(agent.standing().activity())
     }
 
-    pub(super) fn reserve(self: &Arc<Self>, launch: &Launch) -> Arc<Agent> {
-        let name = &launch.agent_name;
-        self.fleet.reserve(name, || {
-            let id = Uuid::new_v4().simple().to_string();
-            let record = Record {
-                id,
-                name: name.clone(),
-                mail_address: format!("{}@{DOMAIN}", name.to_lowercase()),
-                epoch: 0,
-                launch: launch.clone(),
-                run: None,
-                adopted: false,
-                gateway: Default::default(),
-            };
+    pub(super) fn reserve(
+        self: &Arc<Self>,
+        launch: &Launch,
+        file: Option<(&Path, &str)>,
+    ) -> Arc<Agent> {
+        let (id, name) = (Uuid::new_v4().simple().to_string(), launch.agent_name.clone());
+        // Another repository may have an agent of the same name.
+        let mailbox = match file {
+            Some((_, file_id)) => format!(
+                "{}.{id:.6}",
+                session_names(&name, Some(file_id))[0].trim_start_matches("agent-")
+            ),
+            None => name.clone(),
+        };
+        let record = Record {
+            id,
+            name,
+            repository: file.map(|(root, _)| root.display().to_string()),
+            file_id: file.map(|(_, file_id)| file_id.into()),
+            mail_address: format!("{}@{DOMAIN}", mailbox.to_lowercase()),
+            epoch: 0,
+            launch: launch.clone(),
+            run: None,
+            adopted: false,
+            gateway: Default::default(),
+        };
+        self.fleet.reserve(record, |record| {
             let standing = Standing {
                 record: record.into(),
                 condition: condition(AgentState::Stopped, "it has not been launched"),

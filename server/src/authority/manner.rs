@@ -11,7 +11,7 @@ use crate::link::Manner;
 use crate::provider::Provider;
 
 /// A value that a CLI cannot take for an option.
-fn is_a_word(text: &str) -> bool {
+pub fn is_a_word(text: &str) -> bool {
     (1..=256).contains(&text.len())
         && !text.starts_with('-')
         && !text.contains(|c: char| c.is_control() || c.is_whitespace())

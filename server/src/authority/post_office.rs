@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use houmao_api::mail::{
@@ -39,29 +40,49 @@ pub fn operator() -> MailboxIdentity {
 }
 
 impl Daemon {
-    /// The mailbox of an address, or of an agent's name or id.
-    pub(super) fn mailbox(&self, address: &str) -> ApiResult<MailboxIdentity> {
+    /// The mailbox of an address, or of an agent's name or id. A name is looked up in `repository` first.
+    pub(super) async fn mailbox(
+        self: &Arc<Self>,
+        address: &str,
+        repository: Option<&Path>,
+    ) -> ApiResult<MailboxIdentity> {
         let address = address.trim().to_lowercase();
         let name = address.strip_suffix(&format!("@{DOMAIN}")).unwrap_or(&address);
         if name.strip_prefix("houmao-").unwrap_or(name) == OPERATOR {
             return Ok(operator());
         }
-        Ok(self
-            .fleet
-            .by_address(&address)
-            .map_or_else(|| self.fleet.resolve(name), Ok)?
-            .standing()
-            .record
-            .mailbox())
+        let agent = if let Some(agent) = self.fleet.by_address(&address) {
+            agent
+        } else {
+            self.find(name, repository).await?
+        };
+        Ok(agent.standing().record.mailbox())
     }
 
-    pub(super) fn recipient(&self, address: &str) -> ApiResult<MailboxIdentity> {
-        self.mailbox(address).map_err(|error| match error.problem.agent_ids.is_empty() {
-            true => ApiError::invalid(
-                "unknown_address",
-                format!("Nobody has the address `{address}`. Nothing was sent."),
-            ),
-            false => error,
+    pub(super) async fn recipients(
+        self: &Arc<Self>,
+        addresses: &[String],
+        repository: Option<&Path>,
+    ) -> ApiResult<Vec<MailboxIdentity>> {
+        futures_util::future::try_join_all(
+            addresses.iter().map(|address| self.recipient(address, repository)),
+        )
+        .await
+    }
+
+    async fn recipient(
+        self: &Arc<Self>,
+        address: &str,
+        repository: Option<&Path>,
+    ) -> ApiResult<MailboxIdentity> {
+        self.mailbox(address, repository).await.map_err(|error| {
+            match error.problem.agent_ids.is_empty() {
+                true => ApiError::invalid(
+                    "unknown_address",
+                    format!("Nobody has the address `{address}`. Nothing was sent."),
+                ),
+                false => error,
+            }
         })
     }
 
@@ -69,7 +90,7 @@ impl Daemon {
     pub(super) fn announce_mail(&self, mailboxes: &[String]) {
         mailboxes
             .iter()
-            .flat_map(|id| self.fleet.resolve(id))
+            .filter_map(|id| self.fleet.by_id(id))
             .for_each(|agent| agent.sources_changed.notify_one());
     }
 }

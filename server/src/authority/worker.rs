@@ -21,6 +21,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 use uuid::Uuid;
 
+use super::repository::session_names;
 use super::store::agents::Record;
 use super::{Daemon, memory};
 use crate::http::{self, ApiError, ApiResult, Client};
@@ -110,8 +111,13 @@ impl Record {
         }
     }
 
+    pub fn session_names(&self) -> Vec<String> {
+        session_names(&self.name, self.file_id.as_deref())
+    }
+
     pub fn session_name(&self) -> String {
-        self.pane().map_or_else(|| format!("agent-{}", self.name), |pane| pane.session_name.clone())
+        self.pane()
+            .map_or_else(|| self.session_names().swap_remove(0), |pane| pane.session_name.clone())
     }
 }
 
@@ -191,7 +197,9 @@ impl Daemon {
                 .map_or(LONGEST_SILENCE, Duration::from_secs_f64),
             pane: pane.clone(),
             process: run.process.clone(),
-            trust: record.launch.trust,
+            trust: launch.trust,
+            keep_model: launch.keep_model,
+            conversation_id: launch.resume.clone(),
             timings: settings.tui_tracking_timings.into(),
             status: GatewayStatus { execution_mode, ..record.gateway_status() },
             daemon: self.address,

@@ -63,8 +63,11 @@ pub struct Headless {
 
 impl Driver for Headless {
     async fn start(run: &RunDir, assignment: &Assignment, outlets: Outlets) -> Result<Self> {
-        let ledger: Ledger =
+        let mut ledger: Ledger =
             if run.ledger().exists() { read_json(&run.ledger())? } else { Ledger::default() };
+        if ledger.condition.evidence.is_empty() {
+            ledger.condition.conversation_id.clone_from(&assignment.conversation_id);
+        }
         let printing = Arc::<PaneReader>::default();
         let mut headless = Self {
             run: run.clone(),

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 use super::events::{Happening, Verdict, anthropic_tokens, text};
 use super::settings::Settings;
 use super::{Adapter, Invocation, LaunchContext, Signal, Usage, Variables, transcript_rows};
-use crate::run::{HookKind, Transcript, read_json};
+use crate::run::{HookKind, Transcript, read_json, write_json};
 
 pub struct Claude;
 
@@ -28,7 +28,17 @@ impl Adapter for Claude {
             settings.content.insert("statusLine".into(), status_line);
             settings.into_arguments(context)?
         };
-        Ok([context.model_arguments(), context.system_prompt_arguments()?, theirs].concat().into())
+        let mut ours = [context.model_arguments(), context.system_prompt_arguments()?].concat();
+        if !context.launch.mcps.is_empty() {
+            let path = context.run.0.join("mcp.json");
+            write_json(&path, &json!({"mcpServers": context.launch.mcps}))?;
+            ours.push(format!("--mcp-config={}", path.display()));
+        }
+        Ok([ours, theirs].concat().into())
+    }
+
+    fn takes_mcps(&self) -> bool {
+        true
     }
 
     fn translate(&self, line: &Value) -> Vec<Happening> {

@@ -1,6 +1,6 @@
 //! Codex: hooks through `-c`, each trusted by its hash, and usage from its transcript.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use heck::ToSnakeCase;
 use houmao_api::request::TokenUse;
 use houmao_api::turn::EventKind;
@@ -9,7 +9,7 @@ use serde_json::json;
 use toml::{Table, Value};
 
 use super::events::{Happening, Verdict, text};
-use super::{Adapter, Invocation, LaunchContext, Usage, transcript_rows};
+use super::{Adapter, Invocation, LaunchContext, Usage, Variables, transcript_rows};
 use crate::access::digest;
 use crate::run::Transcript;
 
@@ -31,16 +31,58 @@ impl Adapter for Codex {
                 launch.model.as_deref().map(|model| format!("model={}", Value::from(model))),
             );
         }
+        // A login shell resets PATH, which loses `houmao` and the tools of whoever started the agent.
+        overrides.push("allow_login_shell=false".into());
         overrides.extend(
             launch
                 .system_prompt
                 .as_deref()
                 .map(|prompt| format!("developer_instructions={}", Value::from(prompt))),
         );
+        let (mut env, mut servers) = (Variables::new(), launch.mcps.clone());
+        for server in servers.values_mut().filter_map(serde_json::Value::as_object_mut) {
+            // A server's variables go by name, since anyone can read an argument.
+            if let Some(serde_json::Value::Object(variables)) = server.remove("env") {
+                server.insert("env_vars".into(), variables.keys().cloned().collect());
+                for (name, value) in variables {
+                    ensure!(
+                        env.insert(name.clone(), text(&value))
+                            .is_none_or(|other| other == text(&value)),
+                        "Two MCP servers set `{name}` differently."
+                    );
+                }
+            }
+        }
+        let servers =
+            servers.into_iter().map(|(name, server)| (format!("mcp_servers.{name}"), server));
+        for (key, value) in launch
+            .launcher_config
+            .clone()
+            .into_iter()
+            .chain(servers)
+            .filter(|(_, value)| !value.is_null())
+        {
+            overrides.push(format!(
+                "{key}={}",
+                Value::try_from(value).with_context(|| format!("`{key}` has no form in TOML"))?
+            ));
+        }
         arguments.extend(overrides.into_iter().flat_map(|setting| ["-c".into(), setting]));
         arguments
             .extend(launch.launcher_args.iter().filter(|theirs| *theirs != "--no-daemon").cloned());
-        Ok(arguments.into())
+        Ok(Invocation { arguments, env })
+    }
+
+    fn takes_mcps(&self) -> bool {
+        true
+    }
+
+    fn takes_config(&self) -> bool {
+        true
+    }
+
+    fn instructions_key(&self) -> Option<&'static str> {
+        Some("model_instructions_file")
     }
 
     fn translate(&self, line: &serde_json::Value) -> Vec<Happening> {

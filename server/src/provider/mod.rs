@@ -68,6 +68,15 @@ impl Provider {
         PROVIDERS.iter().find(|provider| provider.name == name)
     }
 
+    /// The provider that the name of a wrapper, or of its folder, hints at.
+    pub fn suggested_by(name: &str) -> Option<&'static Self> {
+        let name = name.to_lowercase().replace("ccc", "claude");
+        ["codex", "droid", "opencode", "gemini", "claude"]
+            .into_iter()
+            .find(|tool| name.contains(tool))
+            .and_then(Self::of_program)
+    }
+
     pub fn named(tool: &str) -> Result<&'static Self> {
         match PROVIDERS.iter().find(|provider| provider.name.eq_ignore_ascii_case(tool)) {
             Some(provider) => Ok(provider),
@@ -191,6 +200,19 @@ impl LaunchContext<'_> {
 pub trait Adapter: Sync {
     /// The caller's arguments, and what makes the CLI report to us.
     fn invocation(&self, context: &LaunchContext) -> Result<Invocation>;
+
+    fn takes_mcps(&self) -> bool {
+        false
+    }
+
+    fn takes_config(&self) -> bool {
+        false
+    }
+
+    /// The setting that names a file of instructions to use in place of the CLI's own.
+    fn instructions_key(&self) -> Option<&'static str> {
+        None
+    }
 
     /// The canonical events in one line of headless output.
     fn translate(&self, _line: &Value) -> Vec<Happening> {

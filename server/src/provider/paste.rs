@@ -47,6 +47,8 @@ pub struct Paste {
     pub fingerprint: Fingerprint,
     /// It is a slash command, for which a CLI may run no turn.
     pub is_command: bool,
+    /// Its text, if it is to stay in the input box unsubmitted.
+    pub stays: Option<String>,
 }
 
 impl Profile {
@@ -57,7 +59,12 @@ impl Profile {
             text = text.replace('\t', spaces);
         }
         if self.composer.is_none() {
-            return Paste { fingerprint: Fingerprint::of(&text), input: text, is_command: false };
+            return Paste {
+                fingerprint: Fingerprint::of(&text),
+                input: text,
+                is_command: false,
+                stays: None,
+            };
         }
 
         let is_command = is_command(&text);
@@ -95,7 +102,7 @@ impl Profile {
         cuts.sort_unstable();
         cuts.dedup();
         let input = cuts.windows(2).flat_map(|cut| [OPEN, &text[cut[0]..cut[1]], CLOSE]).collect();
-        Paste { input, fingerprint: Fingerprint::of(&text), is_command }
+        Paste { input, fingerprint: Fingerprint::of(&text), is_command, stays: None }
     }
 }
 

@@ -38,6 +38,11 @@ pub struct Profile {
     pub new_conversation: Option<String>,
     /// The command that compacts it.
     pub compact: Option<String>,
+    /// The arguments that resume a conversation in the TUI. `{}` is its id.
+    #[serde(default)]
+    pub resume: Vec<String>,
+    /// Words of the choice that declines the `model_upgrade` dialog.
+    pub keep_model_choice: Option<String>,
     /// Words of the choice that accepts the `trust` dialog.
     pub trust_choice: Option<String>,
     /// The CLI's hook names, and what each means.

@@ -44,6 +44,8 @@ pub fn inherited_environment() -> impl Iterator<Item = (OsString, OsString)> {
 #[derive(Serialize, Deserialize)]
 pub struct Program {
     pub path: PathBuf,
+    /// Arguments that come before all others.
+    pub leading: Vec<String>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub directory: PathBuf,
@@ -53,7 +55,7 @@ impl Program {
     pub fn command(&self, arguments: &[String]) -> Command {
         let terminal = TERMINAL.iter().filter_map(|name| Some((name, std::env::var_os(name)?)));
         let mut command = Command::new(&self.path);
-        command.args(arguments).current_dir(&self.directory);
+        command.args(&self.leading).args(arguments).current_dir(&self.directory);
         command.env_clear().envs(terminal).envs(&self.env).env("PWD", &self.directory);
         command
     }

@@ -2,6 +2,7 @@
 //! person can rename or move anything, and a new tmux server reuses ids.
 
 mod control;
+mod layout;
 mod pane;
 mod screen;
 mod session;
@@ -9,6 +10,7 @@ mod wire;
 
 use std::path::PathBuf;
 
+pub use layout::check_panes;
 pub use pane::{Glance, Pane, PaneNews, PaneReader};
 pub use screen::{Row, Screen};
 use serde::{Deserialize, Serialize};

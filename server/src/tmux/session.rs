@@ -46,33 +46,54 @@ impl Tmux {
         command
     }
 
-    /// Starts `program` in a new session, and returns its pane and pid. The session gets a
-    /// numbered name if another one has `name`.
+    /// Starts `program` in a new session, and returns its pane and pid. The session gets the first
+    /// of `names` that is free, or else the last with a number.
     pub async fn new_session(
         &self,
-        name: &str,
+        names: &[String],
         tag: &str,
         directory: &Path,
         variables: &[(&str, String)],
         program: &[&OsStr],
     ) -> Result<(PaneAddress, i32)> {
-        for attempt in 1..100 {
-            let session_name = if attempt == 1 { name.into() } else { format!("{name}-{attempt}") };
+        let name = names.last().context("a session needs a name")?;
+        for session_name in
+            names.iter().cloned().chain((2..100).map(|number| format!("{name}-{number}")))
+        {
             let target = format!("={session_name}:");
-            let mut command = self.command();
-            command
-                .current_dir(directory)
-                .args(["new-session", "-d", "-s", &session_name, "-n", "agent"])
-                .args(["-x", COLUMNS, "-y", ROWS])
-                .args(variables.iter().map(|(name, value)| format!("-e{name}={value}")))
-                .args(["-P", "-F", "#{pane_id} #{pane_pid} #{socket_path}", "--"])
-                .args(program)
-                .args([";", "set-option", "-p", "-t", &target, TAG_OPTION, tag])
-                .args([";", "set-option", "-p", "-t", &target, "remain-on-exit", "on"])
-                .args([";", "set-option", "-t", &target, "destroy-unattached", "off"]);
-            let reply = match output(command).await {
-                // The server exits when its last session ends, which can be just as we arrive.
-                Err(error) if says(&error, &["duplicate session", "server exited"]) => continue,
+            let attempt = || {
+                let mut command = self.command();
+                command
+                    .current_dir(directory)
+                    .args([
+                        "new-session",
+                        "-d",
+                        "-s",
+                        &session_name,
+                        "-n",
+                        "agent",
+                        "-x",
+                        COLUMNS,
+                        "-y",
+                        ROWS,
+                    ])
+                    .args(variables.iter().map(|(name, value)| format!("-e{name}={value}")))
+                    .args(["-P", "-F", "#{pane_id} #{pane_pid} #{socket_path}", "--"])
+                    .args(program)
+                    .args([";", "set-option", "-p", "-t", &target, TAG_OPTION, tag])
+                    .args([";", "set-option", "-p", "-t", &target, "remain-on-exit", "on"])
+                    .args([";", "set-option", "-t", &target, "destroy-unattached", "off"]);
+                output(command)
+            };
+            let mut reply = attempt().await;
+            // The server exits when its last session ends, which can be just as we arrive.
+            for _ in 0..10 {
+                if reply.as_ref().is_err_and(|error| says(error, &["server exited"])) {
+                    reply = attempt().await;
+                }
+            }
+            let reply = match reply {
+                Err(error) if says(&error, &["duplicate session"]) => continue,
                 reply => reply?,
             };
             let [pane_id, pid, socket] = fields(&reply)?;
@@ -215,7 +236,7 @@ impl PaneAddress {
     }
 }
 
-async fn output(mut command: Command) -> Result<String> {
+pub(super) async fn output(mut command: Command) -> Result<String> {
     let finished = tokio::time::timeout(PATIENCE, command.output()).await;
     let output = finished.context("tmux did not answer")?.map_err(|error| match error.kind() {
         ErrorKind::NotFound => anyhow!(

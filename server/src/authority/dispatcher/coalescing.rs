@@ -1,7 +1,7 @@
 //! Of neighbouring commands that shrink or drop the conversation, only the strongest need run.
 
 use anyhow::Result;
-use houmao_api::request::{Delivery, RequestState};
+use houmao_api::request::{Delivery, RequestKind, RequestState};
 use sqlx::SqliteConnection;
 
 use crate::authority::store::requests::{self, Claimed, Progress};
@@ -22,7 +22,8 @@ pub async fn claim(
 ) -> Result<Option<(Claimed, Vec<String>)>> {
     let Some(mut survivor) = requests::claim(database, agent_id).await? else { return Ok(None) };
     let mut coalesced = Vec::new();
-    while let Some(strongest) = strength(&survivor.content.text)
+    while let Some(strongest) =
+        strength(&survivor.content.text).filter(|_| survivor.content.kind == RequestKind::Prompt)
         && let Some(next) =
             requests::next_text(database, agent_id).await?.as_deref().and_then(strength)
         && let Some(mut other) = requests::claim(database, agent_id).await?

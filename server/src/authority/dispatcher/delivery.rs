@@ -136,7 +136,9 @@ impl Dispatcher {
         }
         self.agent.standing().require_running()?;
         self.worker().await?;
-        if let Some(refusal) = self.foreseeable_refusal(admission) {
+        let completes_draft =
+            new.content.manner.completes_draft && self.agent.standing().condition.draft_is_ours;
+        if let Some(refusal) = self.foreseeable_refusal(admission).filter(|_| !completes_draft) {
             return Err(refusal_error(&refusal));
         }
         let agent_id = self.agent.id.clone();
@@ -144,10 +146,10 @@ impl Dispatcher {
             Box::pin(async move { requests::insert_claimed(database, &agent_id, new).await })
         });
         let claimed = insert.await?;
-        let id = claimed.active.id.clone();
+        let (id, queues) = (claimed.active.id.clone(), claimed.active.source.queues());
         match self.submit(claimed, 0, admission).await {
-            Ok(Some(refusal)) => return Err(refusal_error(&refusal)),
-            Ok(None) => {}
+            Ok(Some(refusal)) if !queues => return Err(refusal_error(&refusal)),
+            Ok(_) => {}
             // The next worker's receipt says what became of it.
             Err(error) => self.start_over(&error).await,
         }

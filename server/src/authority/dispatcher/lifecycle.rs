@@ -55,14 +55,45 @@ impl Dispatcher {
             })
         });
         let (record, condition) = write.await?;
+        let is_renamed = record.name != self.record().name;
         self.agent.standing.send_modify(|standing| {
             (standing.record, standing.condition) = (record.into(), condition)
         });
+        if is_renamed {
+            self.daemon.fleet.reindex(&self.agent.id);
+        }
         Ok(())
     }
 
     pub async fn launch(&mut self, plan: Plan) -> ApiResult<()> {
         self.begin(async |this, before| this.start(plan, before).await).await
+    }
+
+    /// Stores a file's agent before its first launch, and follows a change of its name.
+    pub async fn register(&mut self, name: String) -> ApiResult<()> {
+        let record = self.record();
+        if record.epoch == 0 || record.name != name {
+            self.save_record(Record { name, ..record }).await?;
+        }
+        Ok(())
+    }
+
+    /// Its queue is kept.
+    pub async fn start_again(&mut self, plan: Plan, even_if_running: bool) -> ApiResult<()> {
+        let name = self.record().name;
+        if self.state().is_running() && !even_if_running {
+            let detail = format!(
+                "The agent `{name}` is already running. Run `houmao stop {name}` first, or `houmao restart {name}`."
+            );
+            return Err(ApiError::conflict("already_running", detail));
+        } else if self.state().is_running() {
+            self.end_run(
+                condition(AgentState::Exited, "it is being restarted"),
+                "The agent was restarted.",
+            )
+            .await?;
+        }
+        self.launch(plan).await
     }
 
     pub async fn adopt(&mut self, foundling: Foundling) -> ApiResult<()> {
@@ -82,7 +113,7 @@ impl Dispatcher {
             );
             return Err(ApiError::conflict("name_in_use", detail));
         }
-        let is_new = before.epoch == 0;
+        let is_new = !self.agent.exists();
         let started = start(self, before).await;
         if started.is_err() && is_new {
             self.remove(true).await?;
@@ -105,8 +136,14 @@ impl Dispatcher {
         let (name, run) = (launch.agent_name.clone(), Some(run.clone()));
         let record =
             Record { name, epoch: before.epoch + 1, launch, run, adopted, gateway, ..before };
-        self.save(record.clone(), condition(AgentState::Starting, "no gateway has looked yet"))
-            .await?;
+        self.save(
+            record.clone(),
+            Condition {
+                conversation_id: record.launch.resume.clone(),
+                ..condition(AgentState::Starting, "no gateway has looked yet")
+            },
+        )
+        .await?;
         self.daemon.write_manifest(&record)?;
         Ok(record)
     }
@@ -126,7 +163,7 @@ impl Dispatcher {
         let helper = if record.launch.is_headless() { "runner" } else { "exec" };
         let program = [daemon.houmaod.as_os_str(), helper.as_ref(), folder.0.as_os_str()];
         let (session, directory) =
-            (record.session_name(), Path::new(&record.launch.working_directory));
+            (record.session_names(), Path::new(&record.launch.working_directory));
         let variables = daemon.identity_variables(&record.id);
         let created =
             daemon.tmux.new_session(&session, &run.id, directory, &variables, &program).await;
@@ -138,8 +175,11 @@ impl Dispatcher {
             pid,
             "launched"
         );
-        (run.pane, run.process) = (Some(pane), Process::find(pid));
-        self.save_record(Record { run: Some(run), ..record }).await?;
+        (run.pane, run.process) = (Some(pane.clone()), Process::find(pid));
+        self.save_record(Record { run: Some(run), ..record.clone() }).await?;
+        if let Some(panes) = &record.launch.tmux {
+            pane.arrange(panes, directory).await?;
+        }
         self.worker().await.map(drop)
     }
 
@@ -171,28 +211,30 @@ impl Dispatcher {
         if self.record().run.is_none() {
             return Ok(false);
         }
-        let cancelled = Ending::new(RequestState::Cancelled, STOPPED);
-        let active = self.agent.standing().active.clone();
-        for request in active.into_iter().filter(|_| self.reports.is_some()).collect::<Vec<_>>() {
-            // The worker may be past answering. The request then ends unconfirmed.
-            let _ = self.withdraw(request.id, cancelled.clone()).await;
-        }
         self.mark_stopped("it was stopped on request").await?;
         tracing::info!(agent = self.record().name, "stopped");
         Ok(true)
     }
 
     async fn mark_stopped(&mut self, evidence: &str) -> Result<()> {
+        self.end_run(condition(AgentState::Stopped, evidence), STOPPED).await
+    }
+
+    async fn end_run(&mut self, after: Condition, detail: &str) -> Result<()> {
+        let active = self.agent.standing().active.clone();
+        for request in active.into_iter().filter(|_| self.reports.is_some()).collect::<Vec<_>>() {
+            // The worker may be past answering. The request then ends unconfirmed.
+            let _ = self.withdraw(request.id, Ending::new(RequestState::Cancelled, detail)).await;
+        }
         self.release_worker().await;
         let before = self.agent.standing().clone();
-        let conversation_id = before.condition.conversation_id;
-        let stopped = Condition { conversation_id, ..condition(AgentState::Stopped, evidence) };
-        let interrupted = Ending::new(RequestState::Interrupted, STOPPED);
+        let after = Condition { conversation_id: before.condition.conversation_id, ..after };
+        let interrupted = Ending::new(RequestState::Interrupted, detail);
         let ended = before
             .active
             .iter()
             .map(|it| Progress::ended(&it.id, interrupted.clone(), Delivery::Unconfirmed));
-        self.store(ended.collect(), Vec::new(), Some((stopped, before.last_turn))).await?;
+        self.store(ended.collect(), Vec::new(), Some((after, before.last_turn))).await?;
         self.tear_down().await
     }
 

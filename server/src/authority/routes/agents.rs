@@ -90,7 +90,10 @@ async fn remove_agent(
     responses((status = OK, body = Done)))]
 async fn stop_agent(Target(agent): Target) -> ApiResult<Json<Done>> {
     let stopped = agent.ask(|dispatcher| Box::pin(dispatcher.stop())).await?;
-    Ok(done(&agent, if stopped { "Stopped." } else { "It was already stopped." }))
+    Ok(done(
+        &agent,
+        if stopped { "Stopped." } else { "It was already stopped. `houmao start` starts it." },
+    ))
 }
 
 pub fn done(agent: &crate::authority::agent::Agent, detail: impl Into<String>) -> Json<Done> {

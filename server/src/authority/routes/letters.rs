@@ -8,7 +8,7 @@ use utoipa_axum::routes;
 
 use super::idempotency::Idempotency;
 use super::mailbox::{Mailbox, find, invalid};
-use super::{AgentPath, Routes, State};
+use super::{AgentPath, Repository, Routes, State};
 use crate::access::Caller;
 use crate::authority::Daemon;
 use crate::authority::post_office::{keep_attachment, operator};
@@ -37,20 +37,25 @@ async fn send_mail(
     daemon: State,
     Path(path): Path<AgentPath>,
     Extension(caller): Extension<Caller>,
+    Repository(repository): Repository,
     once: Idempotency,
     Body(letter): Body<Letter>,
 ) -> ApiResult<Json<OneMessage>> {
-    let named = daemon.mailbox(&path.agent_ref)?;
-    let sender = if let Caller::Agent(id) = caller { daemon.mailbox(&id)? } else { named };
+    let named = daemon.mailbox(&path.agent_ref, repository.as_deref()).await?;
+    let sender =
+        if let Caller::Agent(id) = caller { daemon.mailbox(&id, None).await? } else { named };
+    let own = daemon
+        .fleet
+        .by_id(&sender.principal_id)
+        .and_then(|agent| agent.standing().record.repository.clone());
+    let repository = own.map(Into::into).or(repository);
     if letter.to.is_empty() || letter.to.len() + letter.cc.len() > MOST_RECIPIENTS {
         return Err(invalid(format!(
             "A message has at least one `to`, and at most {MOST_RECIPIENTS} recipients."
         )));
     }
-    let resolve = |addresses: &[String]| {
-        addresses.iter().map(|address| daemon.recipient(address)).collect::<ApiResult<Vec<_>>>()
-    };
-    let (to, cc) = (resolve(&letter.to)?, resolve(&letter.cc)?);
+    let to = daemon.recipients(&letter.to, repository.as_deref()).await?;
+    let cc = daemon.recipients(&letter.cc, repository.as_deref()).await?;
     dispatch(daemon.0, Mailing { operation: MailOperation::Send, sender, to, cc, letter }, once)
         .await
 }
@@ -64,13 +69,14 @@ async fn post_mail(
     daemon: State,
     Path(path): Path<AgentPath>,
     Extension(caller): Extension<Caller>,
+    Repository(repository): Repository,
     once: Idempotency,
     Body(letter): Body<Letter>,
 ) -> ApiResult<Json<OneMessage>> {
     if caller != Caller::Owner {
         return Err(ApiError::owner_only("post as the operator"));
     }
-    let to = vec![daemon.mailbox(&path.agent_ref)?];
+    let to = vec![daemon.mailbox(&path.agent_ref, repository.as_deref()).await?];
     dispatch(
         daemon.0,
         Mailing { operation: MailOperation::Post, sender: operator(), to, cc: Vec::new(), letter },
@@ -94,12 +100,11 @@ async fn reply_to_mail(
     let Envelope { reply_to, subject, sender: author, to, .. } = parent.envelope.0;
     let to = match reply_to {
         // A reply to one's own message follows it to where it went.
-        _ if parent.is_sent => {
-            to.iter().map(|address| daemon.recipient(address)).collect::<ApiResult<_>>()?
-        }
+        _ if parent.is_sent => daemon.recipients(&to, None).await?,
         Some(id) => vec![
             daemon
-                .mailbox(&id)
+                .mailbox(&id, None)
+                .await
                 .map_err(|_| invalid(format!("{author} has been removed. Nothing was sent.")))?,
         ],
         None => return Err(invalid("That message takes no replies.")),

@@ -13,7 +13,7 @@ use houmao_api::mail::{
 use sqlx::SqliteConnection;
 use utoipa_axum::routes;
 
-use super::{AgentPath, Routes, State};
+use super::{AgentPath, Repository, Routes, State};
 use crate::access::Caller;
 use crate::authority::Daemon;
 use crate::authority::store::mail::{self, ARCHIVE, Copy, INBOX, Page, SENT};
@@ -41,7 +41,7 @@ impl FromRequestParts<Arc<Daemon>> for Mailbox {
 
     async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> ApiResult<Self> {
         let Path(AgentPath { agent_ref }) = Path::from_request_parts(parts, daemon).await?;
-        let mailbox = daemon.mailbox(&agent_ref)?;
+        let mailbox = daemon.mailbox(&agent_ref, Repository::of(parts)?.0.as_deref()).await?;
         match parts.extensions.get() {
             Some(Caller::Agent(id)) if *id != mailbox.principal_id => {
                 Err(ApiError::owner_only("open another's mailbox"))

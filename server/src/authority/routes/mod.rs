@@ -4,6 +4,7 @@
 mod agents;
 mod control;
 mod events;
+mod files;
 mod gateway;
 mod idempotency;
 mod letters;
@@ -17,6 +18,7 @@ mod server;
 mod turn_output;
 mod turns;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,10 +26,12 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use houmao_api::files::REPOSITORY;
 use houmao_api::{MAX_WAIT_SECONDS, Problem};
 use serde::Deserialize;
 use tokio::time::Instant;
 use tower_http::trace::TraceLayer;
+use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
@@ -67,6 +71,7 @@ fn documented() -> Routes {
         letters::routes,
         notifier::routes,
         memory::routes,
+        files::routes,
         turns::routes,
         turn_output::routes,
         events::routes,
@@ -116,6 +121,60 @@ struct AgentPath {
     agent_ref: String,
 }
 
+/// The root of the caller's repository.
+struct Repository(Option<PathBuf>);
+
+impl Repository {
+    fn of(parts: &Parts) -> ApiResult<Self> {
+        let Some(header) = parts.headers.get(REPOSITORY) else { return Ok(Self(None)) };
+        let root = PathBuf::from(
+            &*percent_encoding::percent_decode(header.as_bytes()).decode_utf8_lossy(),
+        );
+        let missing = || {
+            ApiError::invalid(
+                "invalid_repository",
+                format!(
+                    "The repository `{}` is not the absolute path of a directory.",
+                    root.display()
+                ),
+            )
+        };
+        root.canonicalize()
+            .ok()
+            .filter(|real| root.is_absolute() && real.is_dir())
+            .map(|real| Self(Some(real)))
+            .ok_or_else(missing)
+    }
+
+    fn required(self) -> ApiResult<PathBuf> {
+        self.0.ok_or_else(|| {
+            ApiError::invalid(
+                "invalid_repository",
+                "Name the repository's root in the Houmao-Repository header, or in REPO_ROOT.",
+            )
+        })
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Repository {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        Self::of(parts)
+    }
+}
+
+impl IntoParams for Repository {
+    fn into_params(_: impl Fn() -> Option<ParameterIn>) -> Vec<Parameter> {
+        let about = "The root of the caller's repository, percent-encoded. On any route, a name is looked up there first.";
+        let parameter = ParameterBuilder::new()
+            .name("Houmao-Repository")
+            .parameter_in(ParameterIn::Header)
+            .description(Some(about));
+        vec![parameter.schema(Some(<String as utoipa::PartialSchema>::schema())).build()]
+    }
+}
+
 /// The agent that the path names.
 struct Target(Arc<Agent>);
 
@@ -124,7 +183,7 @@ impl FromRequestParts<Arc<Daemon>> for Target {
 
     async fn from_request_parts(parts: &mut Parts, daemon: &Arc<Daemon>) -> ApiResult<Self> {
         let Path(AgentPath { agent_ref }) = Path::from_request_parts(parts, daemon).await?;
-        daemon.fleet.resolve(&agent_ref).map(Self)
+        daemon.find(&agent_ref, Repository::of(parts)?.0.as_deref()).await.map(Self)
     }
 }
 

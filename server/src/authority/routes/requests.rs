@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use axum::Json;
 use houmao_api::activity::{AgentState, Hold};
 use houmao_api::contract::{Accepted, Prompt};
@@ -10,7 +12,7 @@ use super::idempotency::Idempotency;
 use super::{AgentPath, Routes, State, Target, deadline};
 use crate::authority::Daemon;
 use crate::authority::agent::Agent;
-use crate::authority::store::requests::{self, Inserted};
+use crate::authority::store::requests::{self, Inserted, NewRequest};
 use crate::http::{ApiError, ApiResult, Body, Path, Query};
 use crate::link::Ending;
 
@@ -45,6 +47,10 @@ async fn queue_prompt(
         body.execution,
         once.key,
     )?;
+    queue(agent, new).await
+}
+
+pub async fn queue(agent: Arc<Agent>, new: NewRequest) -> ApiResult<Json<Accepted>> {
     let held_by = agent.standing().condition.held_by;
     let inserted = agent.enqueue(new).await?;
     let detail = match (&inserted, held_by) {

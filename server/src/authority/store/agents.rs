@@ -18,6 +18,9 @@ use crate::tmux::PaneAddress;
 pub struct Record {
     pub id: String,
     pub name: String,
+    /// The root of the repository that has its file, and that file's id.
+    pub repository: Option<String>,
+    pub file_id: Option<String>,
     pub mail_address: String,
     /// How many times it has been launched.
     pub epoch: u32,
@@ -84,8 +87,9 @@ pub async fn save(
     condition: &Condition,
 ) -> Result<()> {
     sqlx::query(
-        "INSERT INTO agents (id, name, mail_address, epoch, launch, run, condition, last_turn, created_at, adopted, gateway)
-         VALUES (?1, ?2, ?11, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)
+        "INSERT INTO agents (id, name, mail_address, epoch, launch, run, condition, last_turn, created_at, adopted, gateway,
+             repository, file_id)
+         VALUES (?1, ?2, ?11, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?12, ?13)
          ON CONFLICT (id) DO UPDATE SET name = ?2, epoch = ?3, launch = ?4, run = ?5, condition = ?6,
              adopted = ?9, gateway = ?10",
     )
@@ -100,6 +104,8 @@ pub async fn save(
 .bind(record.adopted)
 .bind(Json(&record.gateway))
 .bind(&record.mail_address)
+.bind(&record.repository)
+.bind(&record.file_id)
     .execute(database)
     .await?;
     Ok(())

@@ -145,9 +145,10 @@ pub async fn claim(database: &mut SqliteConnection, agent_id: &str) -> Result<Op
     Ok(Some(Claimed { active: read_active(&row)?, content }))
 }
 
-/// The text of the oldest queued request.
+/// The text of the oldest queued request, if that is a prompt.
 pub async fn next_text(database: &mut SqliteConnection, agent_id: &str) -> Result<Option<String>> {
-    let select = "SELECT text FROM prompts WHERE seq = (SELECT min(seq) FROM requests WHERE agent_id = ? AND state = 'queued')";
+    let select = "SELECT text FROM prompts JOIN requests USING (seq)
+                  WHERE kind = 'prompt' AND seq = (SELECT min(seq) FROM requests WHERE agent_id = ? AND state = 'queued')";
     Ok(sqlx::query_scalar(select).bind(agent_id).fetch_optional(database).await?)
 }
 

@@ -28,12 +28,13 @@ use super::routes::Worker;
 use crate::keys::Keys;
 use crate::link::{Assignment, Content, Ending, Interruption, Refusal, Submission};
 use crate::mailbox::Inbox;
-use crate::provider::{Recollection, with_primer};
+use crate::provider::{Paste, Recollection, with_primer};
 use crate::run::{RunDir, read_json, write_json};
 use crate::tmux::Pane;
 
 /// The shortest gap between looks at a pane that keeps printing.
 const GAP_WHILE_PRINTING: Duration = Duration::from_millis(100);
+const GAP_WHILE_FOLLOWED: Duration = Duration::from_millis(10);
 /// A status file or an exit status can follow the last output by this much.
 const AFTERGLOW: Duration = Duration::from_secs(1);
 /// A CLI writes its transcript a little after the turn.
@@ -70,9 +71,17 @@ impl Driver for Tui {
         let saved: Saved =
             if run.ledger().exists() { read_json(&run.ledger())? } else { Saved::default() };
         let mut tracker = Tracker::new(saved.ledger.clone(), assignment.timings);
-        tracker.trusting = assignment.trust;
+        let eyes = Eyes::open(run, assignment, saved.hook_offset)?;
+        let policy = [
+            ("trust", assignment.trust, &eyes.profile.trust_choice),
+            ("model_upgrade", assignment.keep_model, &eyes.profile.keep_model_choice),
+        ];
+        tracker.standing_answers.extend(policy.into_iter().filter_map(|(rule, wanted, choice)| {
+            Some((rule.into(), choice.clone().filter(|_| wanted)?))
+        }));
+        tracker.resume(assignment.conversation_id.clone());
         let mut driver = Self {
-            eyes: Eyes::open(run, assignment, saved.hook_offset)?,
+            eyes,
             chronicle: Arc::new(Chronicle::new(assignment, tracker.portrait()).into()),
             tracker,
             run: run.clone(),
@@ -101,14 +110,14 @@ impl Driver for Tui {
                 stimulus = self.eyes.stimulus() => {
                     self.stimulated_at = Instant::now();
                     let can_wait = stimulus == Stimulus::Output && self.tracker.pace() != Pace::Eager;
-                    if can_wait && self.looked_at.elapsed() < GAP_WHILE_PRINTING {
+                    if can_wait && self.looked_at.elapsed() < self.gap_while_printing() {
                         continue;
                     }
                 }
                 () = sleep_until(next_look.unwrap_or(self.looked_at)), if next_look.is_some() => {}
             }
             self.look().await?;
-            self.accept_trust_dialog().await;
+            self.give_standing_answer().await;
             self.act().await?;
         }
     }
@@ -136,9 +145,26 @@ impl Driver for Tui {
             profile.new_conversation.as_ref().filter(|_| manner.wants_a_new_conversation());
         let command = command.or(profile.compact.as_ref().filter(|_| manner.compact_first));
         let is_first = command.is_some() || !self.tracker.ledger().is_primed();
-        let text = with_primer(self.primer.as_deref().filter(|_| is_first), text);
-        let (command, paste) =
-            (command.map(|command| profile.paste(command)), profile.paste(&text));
+        let draft = self.tracker.own_draft().filter(|_| manner.completes_draft).map(String::from);
+        let text = draft.clone().unwrap_or_default() + text;
+        if *kind == RequestKind::Draft
+            && profile.composer.is_none()
+            && text.trim_end().contains('\n')
+        {
+            return Ok(Err(Refusal::Impossible(
+                "This program would run each line of a draft. Nothing was typed.".into(),
+            )));
+        }
+        let stays = (*kind == RequestKind::Draft).then(|| text.clone());
+        let text =
+            with_primer(self.primer.as_deref().filter(|_| is_first && stays.is_none()), &text);
+        let (command, paste) = (
+            command.map(|command| profile.paste(command)),
+            Paste { stays, ..profile.paste(&text) },
+        );
+        if draft.is_some() {
+            self.tracker.take_back_draft();
+        }
         let too_long = |line: &str| line.len() > LONGEST_BUFFERED_LINE;
         let ready = self.tracker.ledger().condition().held_by.is_none();
         if ready && paste.input.lines().any(too_long) && self.eyes.pane.is_line_buffered() {
@@ -172,13 +198,21 @@ impl Driver for Tui {
 }
 
 impl Tui {
+    fn gap_while_printing(&self) -> Duration {
+        if self.outlets.redraws.receiver_count() > 0 {
+            GAP_WHILE_FOLLOWED
+        } else {
+            GAP_WHILE_PRINTING
+        }
+    }
+
     /// When to look although nothing has happened. The gaps grow with the silence, and end when
     /// nothing is pending: an idle agent costs no wake-ups.
     fn next_look(&self) -> Option<Instant> {
         let silence = self.looked_at.saturating_duration_since(self.stimulated_at);
         let gap = match self.tracker.pace() {
             _ if self.stimulated_at > self.looked_at && self.tracker.pace() != Pace::Eager => {
-                Some(GAP_WHILE_PRINTING)
+                Some(self.gap_while_printing())
             }
             Pace::Eager => Some((silence / 4).max(Duration::from_millis(1))),
             Pace::Watchful => Some((silence / 8).max(GAP_WHILE_PRINTING)),
@@ -274,14 +308,12 @@ impl Tui {
         }
     }
 
-    async fn accept_trust_dialog(&mut self) {
-        self.tracker.trusting &= !self.tracker.ledger().had_a_turn();
-        if self.tracker.trusting
-            && self.tracker.dialog().is_some_and(|dialog| dialog.rule == "trust")
+    async fn give_standing_answer(&mut self) {
+        if let Some((rule, choice)) = self.tracker.standing_answer()
+            && self.answer(&choice).await.is_err()
         {
-            let choice = self.eyes.profile.trust_choice.clone().unwrap_or_default();
-            // If it fails, the dialog is reported like any other.
-            self.tracker.trusting = self.answer(&choice).await.is_ok();
+            // The dialog is then reported like any other.
+            self.tracker.standing_answers.remove(&rule);
         }
     }
 

@@ -2,6 +2,7 @@
 //! and name groups to run only those. `docs/speed.md` has the method.
 
 mod cost;
+mod files;
 mod gateway;
 mod mail;
 mod measure;
@@ -19,6 +20,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("reminders", gateway::reminders),
     ("turns", turns::turns),
     ("mail", mail::mail),
+    ("files", files::files),
     ("idle", cost::idle),
 ];
 

@@ -37,6 +37,10 @@ struct Arguments {
     output_format: Option<String>,
     #[arg(long)]
     verbose: bool,
+    #[arg(long)]
+    mcp_config: Option<PathBuf>,
+    #[arg(long)]
+    system_prompt_snapshot: Option<String>,
 }
 
 impl Arguments {

@@ -61,6 +61,7 @@ impl Tracker {
     /// `strictly` reports even a doubtful state, as is needed to refuse a prompt.
     pub(super) fn update_condition(&mut self, strictly: bool) {
         let Verdict { state, held_by, evidence, dialog, doubt } = self.verdict();
+        self.ledger.condition.draft_is_ours = self.own_draft().is_some();
         let (condition, senses) = (&mut self.ledger.condition, &self.senses);
         self.doubted_since = (!doubt.is_zero()).then(|| self.doubted_since.unwrap_or(senses.now));
         let is_first = condition.evidence.is_empty();
@@ -112,8 +113,8 @@ impl Tracker {
             ..Verdict::new(Blocked, Some(Hold::Dialog), evidence)
         };
         if let Some(dialog) = senses.dialog() {
-            if self.trusting && dialog.rule == "trust" {
-                return starting("accepting the folder-trust dialog");
+            if self.standing_answer().is_some() {
+                return starting("answering a start-up dialog");
             }
             let verdict =
                 blocked(dialog.clone(), format!("the screen matches the `{}` rule", dialog.rule));

@@ -2,6 +2,7 @@
 //! request's receipt and the next keystroke. It does no I/O and reads no clock.
 
 mod condition;
+mod draft;
 mod hearing;
 mod keys;
 mod leftover;
@@ -11,6 +12,7 @@ mod senses;
 mod turn;
 mod typing;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use houmao_api::activity::{Condition, Hold};
@@ -43,6 +45,7 @@ pub struct Ledger {
     hooked: bool,
     /// The line at which a program with no input box waits.
     known_prompt: Option<String>,
+    draft: Option<(Fingerprint, String)>,
     prelude: Option<Prelude>,
     typing: Option<Typing>,
     turn: Option<Turn>,
@@ -95,8 +98,8 @@ pub struct EndedTurn {
 pub struct Tracker {
     ledger: Ledger,
     senses: Senses,
-    /// The driver is about to accept a folder-trust dialog, so that one does not block.
-    pub trusting: bool,
+    /// The choice that the driver makes in each of these start-up dialogs, which so do not block.
+    pub standing_answers: BTreeMap<String, String>,
     wants_interrupt: bool,
     interrupted_at: Option<Duration>,
     doubted_since: Option<Duration>,
@@ -108,12 +111,23 @@ impl Tracker {
         Self {
             ledger,
             senses: Senses::new(timings),
-            trusting: false,
+            standing_answers: BTreeMap::new(),
             wants_interrupt: false,
             interrupted_at: None,
             doubted_since: None,
             ended_turns: Vec::new(),
         }
+    }
+
+    pub fn resume(&mut self, conversation_id: Option<String>) {
+        let known = &mut self.ledger.condition.conversation_id;
+        *known = known.take().or(conversation_id);
+    }
+
+    /// The rule of the dialog on the screen, and the choice that is to be made in it.
+    pub fn standing_answer(&self) -> Option<(String, String)> {
+        let rule = &self.senses.dialog().filter(|_| !self.ledger.had_a_turn)?.rule;
+        Some((rule.clone(), self.standing_answers.get(rule)?.clone()))
     }
 
     pub fn observe(&mut self, mut observation: Observation) {
@@ -281,10 +295,6 @@ impl Ledger {
 
     pub fn is_primed(&self) -> bool {
         self.primed
-    }
-
-    pub fn had_a_turn(&self) -> bool {
-        self.had_a_turn
     }
 }
 

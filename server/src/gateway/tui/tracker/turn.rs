@@ -247,6 +247,7 @@ impl Tracker {
             && (ledger.primed || (turn.request.is_some() && result == TurnResult::Success));
         ledger.last_turn =
             LastTurn { result, turn_id: turn.request.clone(), updated_at_utc: Some(wall) };
+        ledger.draft = None;
         ledger.last_turn_id.clone_from(&turn.id);
         ledger.last_turn_was_explicit = turn.request.is_some() || ledger.noted.take().is_some();
         for id in turn.request.iter().chain(&turn.steering) {

@@ -41,6 +41,7 @@ pub(super) struct Typing {
     pub text: Fingerprint,
     pub is_command: bool,
     steers: bool,
+    stays: Option<String>,
     phase: Phase,
     /// The conversation as it was at the last keystroke.
     pub conversation: u64,
@@ -58,6 +59,7 @@ impl Typing {
             text: paste.fingerprint,
             is_command: paste.is_command,
             steers,
+            stays: paste.stays,
             phase: Phase::Waiting,
             conversation: 0,
             input: Some(paste.input),
@@ -100,9 +102,14 @@ impl Tracker {
         let (id, wall) = (typing.request_id.clone(), self.senses.wall);
         match next {
             Next::Wait => self.ledger.typing = Some(typing),
+            Next::Act(_, Action::Enter) if let Some(text) = typing.stays.take() => {
+                self.leave_draft(&id, typing.text, text)
+            }
             Next::Act(phase, action) => {
                 // A plain program may run each line as it arrives.
-                if action == Action::Enter || self.senses.plain_line().is_some() {
+                if action == Action::Enter
+                    || (self.senses.plain_line().is_some() && typing.stays.is_none())
+                {
                     self.ledger.receipts.deliver(&id, Delivery::Unconfirmed, wall);
                 }
                 let (conversation, acted_at) = (self.senses.conversation(), Some(self.senses.now));
