@@ -5,6 +5,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::Timestamp;
 use crate::activity::Condition;
+use crate::job::RunState;
 use crate::request::{Delivery, RequestState, Source};
 
 /// The data of one server-sent event.
@@ -12,6 +13,7 @@ use crate::request::{Delivery, RequestState, Source};
 pub struct Event {
     pub id: i64,
     pub at: Timestamp,
+    /// Empty for an agent file that has never been used.
     pub agent_id: String,
     pub agent_name: String,
     #[serde(flatten)]
@@ -23,7 +25,22 @@ pub struct Event {
 #[strum(serialize_all = "snake_case")]
 pub enum Change {
     Activity(Condition),
-    Request { request_id: String, source: Source, state: RequestState, delivery: Delivery },
+    Request {
+        request_id: String,
+        source: Source,
+        state: RequestState,
+        delivery: Delivery,
+    },
+    Run {
+        run_id: i64,
+        job: String,
+        state: RunState,
+    },
+    /// Something needs a person.
+    Alert {
+        cause: String,
+        detail: String,
+    },
     Removed,
 }
 

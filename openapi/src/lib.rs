@@ -6,11 +6,13 @@
 pub mod activity;
 pub mod agent;
 pub mod attach;
+pub mod audit;
 pub mod contract;
 pub mod control;
 pub mod event;
 pub mod files;
 pub mod gateway;
+pub mod job;
 pub mod mail;
 pub mod memory;
 pub mod reminder;

@@ -48,6 +48,8 @@ words! {
         Direct,
         Reminder,
         Mail,
+        Schedule,
+        Heartbeat,
     }
 }
 
@@ -58,7 +60,7 @@ impl Source {
 
     /// Whether its request waits in the queue. Another is sent at once or not at all.
     pub fn queues(self) -> bool {
-        self == Self::Prompt
+        matches!(self, Self::Prompt | Self::Schedule | Self::Heartbeat)
     }
 }
 

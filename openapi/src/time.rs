@@ -37,6 +37,9 @@ impl std::str::FromStr for Timestamp {
 
     /// Any ISO 8601 spelling of a date or a time. One without an offset is in UTC.
     fn from_str(text: &str) -> Result<Self, String> {
+        if let Ok(time) = text.parse() {
+            return Ok(Self(time));
+        }
         let iso =
             text.trim().to_uppercase().replace(" UTC", "Z").replace(" +", "+").replace(" -", "-");
         let bad = |_| format!("`{text}` is not an ISO 8601 time such as 2027-01-31T18:30:00Z.");

@@ -5,6 +5,7 @@
 
 pub mod access;
 mod agent_files;
+mod audit;
 pub mod authority;
 pub mod gateway;
 pub mod http;

@@ -147,6 +147,8 @@ fn long_prompts_arrive_byte_for_byte() {
     for prompt in &prompts {
         agent.ask(prompt);
     }
+    let lengths = |texts: &[String]| Vec::from_iter(texts.iter().map(String::len));
+    assert_eq!(lengths(&agent.texts("submit")), lengths(&prompts));
     assert!(agent.texts("submit") == prompts);
     assert!(agent.logs("start", 1)["system_prompt"] == role);
 }

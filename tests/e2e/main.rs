@@ -8,6 +8,7 @@ mod crashes;
 mod delivery;
 mod gateway;
 mod headless;
+mod heartbeats;
 mod houmao_mgr;
 mod lifecycle;
 mod mail;
@@ -17,6 +18,7 @@ mod readiness;
 mod real_clis;
 mod real_turns;
 mod reminders;
+mod schedules;
 mod targeting;
 
 /// Makes a test of each function for each CLI.

@@ -184,7 +184,8 @@ fn awkward_prompts_stay_text(rig: &Rig, tool: &str) {
         agent.ask(sent);
         assert_eq!(rig.model.prompts().last().unwrap(), heard);
     }
-    assert_eq!(rig.model.prompts().len(), exact.len() + changed.len());
+    let heard = rig.model.prompts();
+    assert_eq!(heard.len(), exact.len() + changed.len(), "{heard:?}");
 }
 
 pub fn launch_asking<'a>(rig: &'a Rig, tool: &str) -> Agent<'a> {

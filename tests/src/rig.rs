@@ -91,7 +91,16 @@ impl Rig {
             ("HOME", text(home)),
             ("TMPDIR", text(&home.join("tmp"))),
             ("TMUX_TMPDIR", text(home)),
-            ("PATH", [text(&programs()), text(&clis), std::env::var("PATH").unwrap()].join(":")),
+            (
+                "PATH",
+                [
+                    text(&home.join("stand-ins")),
+                    text(&programs()),
+                    text(&clis),
+                    std::env::var("PATH").unwrap(),
+                ]
+                .join(":"),
+            ),
             ("LANG", "C.UTF-8".into()),
             ("SHELL", "/bin/bash".into()),
             ("HOUMAO_PAIR_PORT", unused_port().to_string()),
@@ -106,6 +115,9 @@ impl Rig {
             folder,
             daemon: Mutex::default(),
         };
+        // No test may reach the real crontab.
+        let crontab = r#"case $1 in -l) cat "$HOME/crontab" ;; *) cat >"$HOME/crontab" ;; esac"#;
+        rig.script("stand-ins/crontab", crontab);
         prepare(&mut rig);
         rig.start_daemon();
         rig

@@ -6,8 +6,10 @@ use anyhow::Result;
 use houmao_api::activity::{Activity, AgentState, Fleet, Hold};
 use houmao_api::contract::{AgentList, Done};
 use houmao_api::files::{AgentFiles, Definition};
+use houmao_api::job::{JobKind, RunFilter};
 use serde::Serialize;
 
+use super::jobs;
 use crate::daemon::Daemon;
 use crate::output::{Output, distance};
 use crate::target::Target;
@@ -109,11 +111,27 @@ pub fn list_identities(daemon: &Daemon, out: Output) -> Result<()> {
 pub fn status(target: &Target, out: Output) -> Result<()> {
     let activity: Activity = target.get("/activity")?;
     let Activity { agent_id, tool, working_directory, condition, queue_depth, .. } = &activity;
+    let last_beat = RunFilter {
+        agent: Some(agent_id.clone()),
+        kind: Some(JobKind::Heartbeat),
+        limit: Some(1),
+        ..RunFilter::default()
+    };
+    let beats = activity
+        .file_id
+        .as_ref()
+        .filter(|_| out != Output::Json)
+        .map(|_| jobs::history(&target.daemon, &last_beat));
+    let beat = beats.transpose()?.and_then(|mut found| found.runs.pop());
     let details = [
         ("for", Some(distance(condition.since))),
         ("queued", Some(queue_depth.to_string())),
         ("running", activity.active_request_id.clone()),
         ("context left", condition.context_left_percent.map(|left| format!("{left}%"))),
+        (
+            "heartbeat",
+            beat.map(|run| format!("{}, {}", jobs::summary(&run), run.hb_id.unwrap_or_default())),
+        ),
         ("file", activity.file_id.clone()),
         ("tool", Some(tool.clone())),
         ("directory", Some(working_directory.clone())),

@@ -3,6 +3,7 @@
 mod agents;
 mod fleet;
 mod gateway;
+mod jobs;
 mod launch;
 mod mail;
 mod memory;
@@ -41,6 +42,15 @@ pub enum Command {
     Assign(work::Assigning),
     /// Show an agent's screen
     Monitor(monitor::Arguments),
+    /// Jobs that run on a cron line
+    #[command(subcommand)]
+    Schedule(jobs::Schedule),
+    /// Regular check-ins with running agents
+    #[command(subcommand)]
+    Heartbeat(jobs::Heartbeat),
+    /// Commands that run once, later
+    #[command(subcommand)]
+    Timer(jobs::timer::Command),
     /// Check the daemon, tmux, the CLIs and this repository's agent files
     Doctor {
         /// Also launch each installed CLI and see that its screen is recognised; no prompt is sent
@@ -85,6 +95,9 @@ impl Command {
             Self::Send(arguments) => arguments.run(address, out),
             Self::Assign(arguments) => arguments.run(address, out),
             Self::Monitor(arguments) => arguments.run(address, out),
+            Self::Schedule(command) => command.run(address, out),
+            Self::Heartbeat(command) => command.run(address, out),
+            Self::Timer(command) => command.run(address, out),
             Self::Doctor { deep } => setup::doctor(deep, address, out),
             Self::Status { name } => fleet::status(&target(name)?, out),
             Self::Answer { name, choice } => {

@@ -1,6 +1,7 @@
 //! A repository's agent files. They are read afresh at each use, and nothing here has state.
 
 mod frontmatter;
+pub mod jobs;
 mod launch;
 mod prompt;
 mod schema;
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub use frontmatter::{fault, read_text};
 use houmao_api::files::Fault;
-pub use schema::{Frontmatter, Heartbeat};
+pub use schema::Frontmatter;
 pub use variables::Context;
 
 pub const MAIN: &str = "main";
@@ -77,10 +78,6 @@ impl AgentFile {
         (main.front.enabled, main.front.tmux) = (None, None);
         main.variables.extend(launch::MAIN_VARIABLES.map(String::from));
         Ok(main)
-    }
-
-    pub fn key(&self) -> String {
-        key(&self.file_id)
     }
 
     pub fn is_enabled(&self) -> bool {

@@ -1,7 +1,7 @@
 //! The keys of an agent file's frontmatter. Unknown ones are ignored, since real files have them.
 
 use houmao_api::agent::Layout;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Map, Value};
 
 #[derive(Clone, Default, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Tmux {
     pub target_pane: Option<Value>,
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Schedule {
     pub name: Option<String>,
     pub cron: Option<String>,
@@ -48,6 +48,7 @@ pub struct Heartbeat {
     pub enabled: Option<bool>,
     pub session_mode: Option<String>,
     pub start_if_missing: Option<bool>,
+    pub idle_backoff: Option<bool>,
     /// One rule, or a list.
     pub schedule: Option<Value>,
     pub recovery: Option<Recovery>,

@@ -5,10 +5,12 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use houmao_api::files::{Diagnosis, Finding, Severity};
+use houmao_api::job::SessionMode;
 use tokio::process::Command;
 
 use super::Daemon;
 use super::launch::Plan;
+use super::scheduler::Crontab;
 use crate::agent_files::{self, AgentFile, Context};
 use crate::provider::PROVIDERS;
 
@@ -88,6 +90,11 @@ impl Daemon {
             diagnosis.findings.push(cli);
         }
         diagnosis.findings.extend(tokio::task::block_in_place(|| self.examine_files(context)));
+        diagnosis.findings.extend(match Crontab::read(context).await {
+            Ok(crontab) => crontab.has_block().then(|| finding(Severity::Warning, "crontab",
+                "It has a block for this repository, so cron runs its jobs. `houmao schedule sync --remove-crontab` hands them to the daemon.")),
+            Err(why) => Some(finding(Severity::Warning, "crontab", format!("{why:#}"))),
+        });
         diagnosis
     }
 
@@ -137,6 +144,17 @@ impl Daemon {
                 .extend(Plan::check(launch, &self.overrides).err().map(|why| format!("{why:#}"))),
             Err(fault) => problems.push(format!("{fault}.")),
         }
+        problems.extend(
+            file.job_faults(&file.jobs(context))
+                .iter()
+                .map(|fault| format!("{fault}. Mend that job.")),
+        );
+        let mode = file.front.heartbeat.as_ref().and_then(|it| it.session_mode.as_ref());
+        let unknown =
+            mode.filter(|mode| mode.trim().to_lowercase().parse::<SessionMode>().is_err());
+        warnings.extend(unknown.map(|mode| {
+            format!("`session_mode: {mode}` acts as `restore`. The others are `auto` and `fresh`.")
+        }));
         let unset = file
             .variables
             .iter()

@@ -14,6 +14,7 @@ mod memory;
 mod post_office;
 mod repository;
 mod routes;
+mod scheduler;
 mod sources;
 mod state_dir;
 mod store;
@@ -33,6 +34,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::fleet::Fleet;
 pub use self::routes::specification;
+use self::scheduler::Scheduler;
 use self::state_dir::StateDir;
 use self::store::Store;
 use self::worker::Tickets;
@@ -80,6 +82,7 @@ fn parse_host(host: &str) -> Result<IpAddr, std::net::AddrParseError> {
 struct Daemon {
     store: Store,
     fleet: Fleet,
+    scheduler: Scheduler,
     tokens: Tokens,
     tickets: Tickets,
     adopting: tokio::sync::Mutex<()>,
@@ -123,6 +126,7 @@ pub async fn serve(options: Options) -> Result<()> {
     let daemon = Arc::new(Daemon {
         store: Store::open(&state.database()).await?,
         fleet: Fleet::default(),
+        scheduler: Scheduler::default(),
         tokens: Tokens::default(),
         tickets: Tickets::default(),
         adopting: Default::default(),
@@ -142,6 +146,7 @@ pub async fn serve(options: Options) -> Result<()> {
     daemon.tokens.grant(digest(&daemon.state.owner_token()?), Caller::Owner);
     shut_down_on_signals(daemon.shutdown.clone())?;
     daemon.recover_fleet().await?;
+    daemon.start_scheduler().await?;
     tracing::info!(
         url = daemon.instance.api_base_url,
         state_dir = daemon.instance.server_root,
@@ -180,4 +185,12 @@ fn shut_down_on_signals(shutdown: CancellationToken) -> Result<()> {
         shutdown.cancel();
     });
     Ok(())
+}
+
+/// Looks at the wall clock at least once a minute, since it can be set and the machine can sleep.
+async fn wait_until(time: Option<Timestamp>) {
+    let Some(time) = time else { return std::future::pending().await };
+    while let Ok(left @ 1..) = u64::try_from(time.millis() - Timestamp::now().millis()) {
+        tokio::time::sleep(Duration::from_millis(left.min(60_000))).await;
+    }
 }

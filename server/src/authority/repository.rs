@@ -196,6 +196,9 @@ impl Daemon {
                     );
                     return Err(ApiError::conflict("disabled", detail));
                 }
+                if even_if_running || !agent.standing().condition.state.is_running() {
+                    self.approve(&file, &context).await?;
+                }
                 self.launch_of(
                     &file,
                     &context,

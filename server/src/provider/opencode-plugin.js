@@ -8,7 +8,7 @@ const [houmaod, run] = ["houmaod", "RUN"];
  *   tokens?: {input: number, output: number, reasoning: number, cache: {read: number, write: number}}}} Part
  * @typedef {{name: string, data?: {message?: string}}} Failure
  * @typedef {{sessionID: string, part?: Part, error?: Failure, info?: {id: string, parentID?: string}}} Properties
- * @typedef {{prompt?: string, answer?: string, error?: Failure, steps: Part[]}} Turn
+ * @typedef {{prompt?: string, answer?: string, error?: Failure, begun?: boolean, steps: Part[]}} Turn
  */
 
 /** @type {(kind: string, payload: object) => void} */
@@ -61,7 +61,13 @@ export const HoumaoPair = async () => {
       if (type === "session.error") turn.error = error;
       if (part?.type === "step-finish") turn.steps.push(part);
       if (part?.type === "text" && part.messageID !== turn.prompt) turn.answer = part.text;
-      if (type === "session.idle") {
+      if (info?.parentID && info.parentID === turn.prompt) turn.begun = true;
+      // Steps without a reply to this prompt are the last turn's, and so is this rest.
+      const isEarlier = !turn.begun && !turn.error && turn.steps.length > 0;
+      if (type === "session.idle" && isEarlier) {
+        turn.steps = [];
+        turn.answer = undefined;
+      } else if (type === "session.idle") {
         turns.delete(sessionID);
         reportEnd(sessionID, turn);
       }

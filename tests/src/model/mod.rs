@@ -96,6 +96,8 @@ struct Log {
     /// Conversations that failed. The same one again is a retry.
     failed: HashSet<Vec<(Role, String)>>,
     requests: usize,
+    /// Directives for a prompt that has none of its own, by a part of that prompt.
+    standing: Vec<(String, String)>,
 }
 
 struct Shared {
@@ -139,6 +141,10 @@ impl Model {
         eventually(&format!("the prompt `{text}`"), || {
             self.heard().into_iter().find(|heard| heard.text.contains(text))
         })
+    }
+
+    pub fn on_hearing(&self, part: &str, directives: &str) {
+        self.shared.log.lock().standing.push((part.into(), directives.into()));
     }
 
     /// Lets one held answer go on.
@@ -220,7 +226,8 @@ impl Log {
             let own = json!({"title": "Scripted", "reasoning": "-", "next_speaker": "user", "model_choice": "flash", "complexity_reasoning": "-", "complexity_score": 1});
             return (Answer { text: own.to_string(), ..answer }, HashMap::new());
         };
-        let script = directives(prompt);
+        let standing = self.standing.iter().find(|(part, _)| prompt.contains(part));
+        let script = directives(standing.map_or(prompt, |(_, directives)| directives));
         let said = script.get("say").map(|text| text.replace("\\n", "\n"));
         if *role == Role::Tool {
             return (

@@ -209,17 +209,24 @@ impl Dispatcher {
                 return Ok(true);
             }
         }
-        let (agent_id, detail) = (self.agent.id.clone(), ending.detail.unwrap_or_default());
+        let agent_id = self.agent.id.clone();
         let changed = Some(id.as_str().into());
         let cancel = self.daemon.store.write(|database| {
-            Box::pin(async move {
-                requests::cancel_queued(database, &agent_id, Some(&id), &detail).await
-            })
+            Box::pin(
+                async move { requests::end_queued(database, &agent_id, Some(&id), &ending).await },
+            )
         });
         let cancelled = cancel.await?;
         self.agent.standing.send_modify(|standing| standing.queued -= cancelled);
         let _ = self.agent.changes.send(changed);
         Ok(cancelled > 0)
+    }
+
+    /// Asked of the dispatcher, which alone can tell an exit from the middle of a restart.
+    pub async fn give_up_if_exited(&mut self, id: String) -> ApiResult<bool> {
+        let ending =
+            Ending::new(RequestState::Failed, "The agent exited before it could take this.");
+        Ok(!self.state().is_running() && self.withdraw(id, ending).await?)
     }
 
     /// Has the worker do something, and returns once its effect shows in the agent's standing.

@@ -247,7 +247,15 @@ impl Dispatcher {
         if self.state() == AgentState::Stopped {
             let id = record.id.clone();
             let cancel = self.daemon.store.write(|database| {
-                Box::pin(async move { requests::cancel_queued(database, &id, None, STOPPED).await })
+                Box::pin(async move {
+                    requests::end_queued(
+                        database,
+                        &id,
+                        None,
+                        &Ending::new(RequestState::Cancelled, STOPPED),
+                    )
+                    .await
+                })
             });
             let cancelled = cancel.await?;
             self.agent.standing.send_modify(|standing| standing.queued -= cancelled);

@@ -16,11 +16,11 @@ use houmao_api::activity::{AgentState, Condition, Hold};
 use tokio::time::{Instant, sleep_until};
 
 pub use self::attachment::check_attach;
-use super::Daemon;
 use super::agent::Agent;
 use super::sources::Due;
 use super::store::agents::Record;
 use super::worker::Reports;
+use super::{Daemon, wait_until};
 use crate::link::Report;
 use crate::mailbox::Inbox;
 
@@ -109,7 +109,7 @@ impl Dispatcher {
                     Ok(())
                 }
                 () = std::future::ready(()), if self.upcoming.is_none() && self.reports.is_some() => self.read_upcoming().await,
-                due = arrival(due) => self.deliver_due(due).await,
+                Some(due) = async { wait_until(due.map(|due| due.at)).await; due } => self.deliver_due(due).await,
             };
         }
     }
@@ -121,15 +121,6 @@ impl Dispatcher {
     fn record(&self) -> Record {
         Record::clone(&self.agent.standing().record)
     }
-}
-
-/// Looks at the wall clock at least once a minute, since it can be set and the machine can sleep.
-async fn arrival(due: Option<Due>) -> Due {
-    let Some(due) = due else { return std::future::pending().await };
-    while let Ok(left @ 1..) = u64::try_from(due.at.millis() - Timestamp::now().millis()) {
-        tokio::time::sleep(Duration::from_millis(left.min(60_000))).await;
-    }
-    due
 }
 
 async fn next(reports: &mut Option<Reports>) -> Result<Report> {

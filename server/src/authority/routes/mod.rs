@@ -2,11 +2,13 @@
 //! in the OpenAPI specification.
 
 mod agents;
+mod audit;
 mod control;
 mod events;
 mod files;
 mod gateway;
 mod idempotency;
+mod jobs;
 mod letters;
 mod mailbox;
 mod memory;
@@ -15,6 +17,7 @@ mod pane;
 mod reminders;
 mod requests;
 mod server;
+mod timers;
 mod turn_output;
 mod turns;
 
@@ -72,6 +75,9 @@ fn documented() -> Routes {
         notifier::routes,
         memory::routes,
         files::routes,
+        jobs::routes,
+        audit::routes,
+        timers::routes,
         turns::routes,
         turn_output::routes,
         events::routes,

@@ -41,7 +41,7 @@ pub async fn fire(
     match source {
         Source::Reminder => reminders::fire(database, agent_id).await,
         Source::Mail => notices::fire(database, agent_id).await,
-        Source::Prompt | Source::Direct => Ok(None),
+        _ => Ok(None),
     }
 }
 
@@ -55,6 +55,6 @@ pub async fn settle(
     match source {
         Source::Reminder => reminders::settle(database, request_id).await,
         Source::Mail => notices::settle(database, agent_id, request_id).await,
-        Source::Prompt | Source::Direct => Ok(()),
+        _ => Ok(()),
     }
 }

@@ -3,9 +3,12 @@
 
 pub mod agents;
 pub mod events;
+pub mod jobs;
 pub mod mail;
 pub mod reminders;
 pub mod requests;
+pub mod runs;
+pub mod timers;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -13,8 +16,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::BoxFuture;
 use sqlx::pool::PoolConnection;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{Connection, Sqlite, SqliteConnection, SqlitePool};
+use sqlx::sqlite::{
+    SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
+};
+use sqlx::{Connection, Row, Sqlite, SqliteConnection, SqlitePool};
 use tokio::sync::{mpsc, oneshot, watch};
 
 const LARGEST_BATCH: usize = 256;
@@ -97,6 +102,17 @@ impl Store {
         let _ = self.write(|_| Box::pin(async { anyhow::Ok(()) })).await;
         self.readers.close().await;
     }
+}
+
+fn word(value: impl Into<&'static str>) -> &'static str {
+    value.into()
+}
+
+fn parse<T: std::str::FromStr<Err = strum::ParseError>>(
+    row: &SqliteRow,
+    column: &str,
+) -> Result<T> {
+    Ok(row.try_get::<&str, _>(column)?.parse()?)
 }
 
 async fn write_in_batches(

@@ -6,6 +6,7 @@ use sqlx::types::Json;
 use sqlx::{Row, SqliteConnection, SqlitePool};
 use uuid::Uuid;
 
+use super::{parse, word};
 use crate::link::{Content, Ending, Manner, Receipt};
 
 #[derive(Clone)]
@@ -49,10 +50,6 @@ pub struct Active {
     pub state: RequestState,
 }
 
-fn word(value: impl Into<&'static str>) -> &'static str {
-    value.into()
-}
-
 /// What `new`'s idempotency key was used for, if it was.
 pub async fn earlier(
     database: &mut SqliteConnection,
@@ -72,6 +69,12 @@ pub async fn earlier(
     .fetch_optional(database)
     .await?;
     Ok(found.map(|(id, same)| if same { Inserted::Repeat(id) } else { Inserted::Clash }))
+}
+
+pub async fn with_key(database: &SqlitePool, agent_id: &str, key: &str) -> Result<Option<String>> {
+    let select =
+        sqlx::query_scalar("SELECT id FROM requests WHERE agent_id = ? AND idempotency_key = ?");
+    Ok(select.bind(agent_id).bind(key).fetch_optional(database).await?)
 }
 
 pub async fn insert(
@@ -241,34 +244,28 @@ pub async fn amend(database: &mut SqliteConnection, receipt: &Receipt) -> Result
     Ok(())
 }
 
-/// Cancels one queued request, or all of an agent's. Returns how many that was.
-pub async fn cancel_queued(
+/// Ends one queued request, or all of an agent's. Returns how many that was.
+pub async fn end_queued(
     database: &mut SqliteConnection,
     agent_id: &str,
     id: Option<&str>,
-    detail: &str,
+    ending: &Ending,
 ) -> Result<u32> {
     macro_rules! cancel {
         ($which:literal) => {
             sqlx::query(concat!(
-                "UPDATE requests SET state = 'cancelled', detail = ?, ended_at = ?
+                "UPDATE requests SET state = ?, detail = ?, ended_at = ?
                  WHERE agent_id = ? AND state = 'queued'",
                 $which
             ))
-            .bind(detail)
+            .bind(word(ending.state))
+            .bind(&ending.detail)
             .bind(Timestamp::now().millis())
             .bind(agent_id)
         };
     }
     let update = id.map_or_else(|| cancel!(""), |id| cancel!(" AND id = ?").bind(id));
     Ok(update.execute(database).await?.rows_affected().try_into()?)
-}
-
-fn parse<T: std::str::FromStr<Err = strum::ParseError>>(
-    row: &SqliteRow,
-    column: &str,
-) -> Result<T> {
-    Ok(row.try_get::<&str, _>(column)?.parse()?)
 }
 
 fn read(row: &SqliteRow) -> Result<Request> {

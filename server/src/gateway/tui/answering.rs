@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use houmao_api::Timestamp;
 use houmao_api::activity::Dialog;
 use tokio::time::{Instant, timeout_at};
 
@@ -23,6 +24,16 @@ impl Tui {
         let dialog = self.dialog().ok_or_else(|| {
             ApiError::conflict("no_dialog", "The agent is not showing a dialog. Nothing was typed.")
         })?;
+        let age = Timestamp::now().millis() - self.tracker.ledger().condition().since.millis();
+        let deaf_for = KEY_PAUSE.saturating_sub(Duration::from_millis(age.max(0) as u64));
+        self.changes_within(deaf_for, &dialog).await?;
+        let replaced = || {
+            ApiError::conflict("not_answered", "The dialog has just changed. Nothing was typed.")
+        };
+        let dialog = self
+            .dialog()
+            .filter(|now| (&now.rule, &now.choices) == (&dialog.rule, &dialog.choices))
+            .ok_or_else(replaced)?;
         let (words, taken) = match choose(&dialog, answer)
             .map_err(|why| ApiError::invalid("no_such_choice", why))?
         {

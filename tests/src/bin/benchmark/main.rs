@@ -4,6 +4,7 @@
 mod cost;
 mod files;
 mod gateway;
+mod jobs;
 mod mail;
 mod measure;
 mod prompts;
@@ -21,6 +22,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("turns", turns::turns),
     ("mail", mail::mail),
     ("files", files::files),
+    ("jobs", jobs::jobs),
     ("idle", cost::idle),
 ];
 

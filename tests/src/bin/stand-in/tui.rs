@@ -38,6 +38,8 @@ struct Tui {
     hooks: Hooks,
     draft: String,
     suggestion: String,
+    /// In place of `ok: ` and the prompt.
+    answer: Option<String>,
     pasting: bool,
     pasted_at: Option<Instant>,
     ignored_an_enter: bool,
@@ -85,7 +87,15 @@ pub fn run(arguments: &Arguments, log: Log, start: serde_json::Value) {
         if typed {
             let Ok(count @ 1..) = rustix::io::read(stdin(), &mut buffer) else { return };
             unread.extend(&buffer[..count]);
-            while let Some(key) = next_key(&mut unread, tui.pasting) {
+            // An Escape that ends a long read can be the start of the next paste.
+            let (mut input, patience) = (
+                [PollFd::new(&terminal, PollFlags::IN)],
+                Duration::from_millis(300).try_into().unwrap(),
+            );
+            let goes_on = count > 1
+                && unread.ends_with(b"\x1b")
+                && poll(&mut input, Some(&patience)) == Ok(1);
+            while let Some(key) = next_key(&mut unread, tui.pasting || goes_on) {
                 tui.press(&key, &log);
             }
         } else if ordered {
@@ -100,11 +110,11 @@ pub fn run(arguments: &Arguments, log: Log, start: serde_json::Value) {
 }
 
 /// One control sequence or run of text, unless only a part of it has come.
-fn next_key(unread: &mut Vec<u8>, pasting: bool) -> Option<String> {
+fn next_key(unread: &mut Vec<u8>, goes_on: bool) -> Option<String> {
     let is_control = |byte: &u8| *byte < b' ' || *byte == 0x7f;
     let length = match unread.as_slice() {
         [] => return None,
-        [0x1b] if pasting => return None,
+        [0x1b] if goes_on => return None,
         [0x1b, b'[', rest @ ..] => 3 + rest.iter().position(|byte| *byte >= b'@')?,
         [byte, ..] if is_control(byte) => 1,
         text => text.split(is_control).next()?.utf8_chunks().next()?.valid().len(),
@@ -132,6 +142,7 @@ impl Tui {
         match order.split_once(' ').unwrap_or((order, "")) {
             ("finish", _) => self.finish(log),
             ("suggest", text) => self.suggestion = text.into(),
+            ("say", text) => self.answer = Some(text.into()),
             ("print", text) => self.unprinted.push(text.into()),
             ("subagent-hook", _) => self
                 .hook("UserPromptSubmit", json!({"agent_id": "helper", "prompt": "look around"})),
@@ -236,7 +247,8 @@ impl Tui {
     }
 
     fn finish(&mut self, log: &Log) {
-        let answer = format!("ok: {}", brief(&self.turn.take().expect("a turn").prompt));
+        let echo = format!("ok: {}", brief(&self.turn.take().expect("a turn").prompt));
+        let answer = self.answer.clone().unwrap_or(echo);
         log.text("done", &answer);
         if !self.has("endless") {
             self.hook("Stop", json!({"last_assistant_message": answer}));

@@ -222,7 +222,16 @@ impl Tracker {
         let known = &mut self.ledger.condition.conversation_id;
         *known = conversation_id.or(known.take());
         self.note_tokens(tokens);
-        self.close_current(ending);
+        let fell_silent = ending == Ending::completed(None)
+            && self.ledger.turn.as_ref().is_some_and(|turn| {
+                turn.heard && turn.ending.is_none() && turn.mark(&self.senses).is_none()
+            });
+        let silence = "The agent took the prompt and went quiet, with no answer and no sign that the turn ended.";
+        self.close_current(if fell_silent {
+            Ending::new(RequestState::Failed, silence)
+        } else {
+            ending
+        });
     }
 
     pub(super) fn note_tokens(&mut self, tokens: Option<TokenUse>) {
