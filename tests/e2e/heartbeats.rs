@@ -13,7 +13,14 @@ fn audited(rig: &Rig, field: &str) -> Vec<Value> {
 }
 
 fn define(rig: &Rig, tool: &str, more: &str) {
-    rig.write("repo/agents/EMP_0001.md", format!("---\nname: dev\nworking_directory: .\nlauncher: {tool}\n{more}\n---\n"));
+    let unasked = match tool {
+        "claude" => "--permission-mode, manual, --allowedTools, Bash",
+        _ => "--sandbox, danger-full-access, --ask-for-approval, never",
+    };
+    rig.write(
+        "repo/agents/EMP_0001.md",
+        format!("---\nname: dev\nworking_directory: .\nlauncher: {tool}\nlauncher_args: [{unasked}]\n{more}\n---\n"),
+    );
 }
 
 fn a_job_starts_it_and_a_heartbeat_follows(rig: &Rig, tool: &str) {
@@ -54,7 +61,7 @@ fn low_context_rolls_over_with_the_handoff(rig: &Rig, tool: &str) {
     rig.houmao(&["heartbeat", "run", "dev"]).ok();
     assert_eq!(rig.model.prompts().len(), 1);
     let use_up_context = || {
-        let id = agent.queue(if tool == "claude" { "@@tokens 155000" } else { "@@tokens 205000" });
+        let id = agent.queue(if tool == "claude" { "@@tokens 310000" } else { "@@tokens 205000" });
         agent.answer_to(&id);
         eventually("its tokens", || agent.request(&id)["tokens"].is_object().then_some(()));
         eventually("a low gauge", || {
@@ -72,7 +79,7 @@ fn low_context_rolls_over_with_the_handoff(rig: &Rig, tool: &str) {
     use_up_context();
     rig.model.on_hearing(
         "HEARTBEAT_HANDOFF_SAVED",
-        "@@run sed -i 's/: pending/: saved, next is the parser/' .claude/state/*/*/*/*.md",
+        "@@run perl -pi -e 's/: pending/: saved, next is the parser/' .claude/state/*/*/*/*.md",
     );
     rig.houmao(&["heartbeat", "run", "dev"]).ok();
     assert!(rig.model.hears("This is a new conversation").text.contains("next is the parser"));
