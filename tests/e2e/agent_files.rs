@@ -25,6 +25,7 @@ pub const WAYS_TO_SAVE: [fn(&str) -> String; 3] = [
             .replace("\"1.1\"", "1.1")
             .replace("\"*/5 * * * *\"", "*/5 * * * * ")
             .replace("launcher: codex", "launcher: 'codex' ")
+            .replace("  session_mode: ", "\u{a0}\u{a0}session_mode:\u{a0}")
             .replace("enabled: false", "enabled: No")
     },
 ];

@@ -48,7 +48,9 @@ pub fn split(text: &str) -> Option<(String, &str)> {
 }
 
 /// Real YAML, and also the two invalid forms that Agent Manager's own parser lets through.
-pub fn parse<T: DeserializeOwned>(path: &Path, mut front: String) -> Result<T, Fault> {
+pub fn parse<T: DeserializeOwned>(path: &Path, front: String) -> Result<T, Fault> {
+    // YAML pasted from a web page has no-break spaces, which would become part of its keys.
+    let mut front = front.replace('\u{a0}', " ");
     for _ in 0..MOST_REPAIRS {
         let yaml::Error { line, cause } = match yaml::parse(&front) {
             Ok(parsed) => return Ok(parsed),
