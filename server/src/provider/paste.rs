@@ -5,6 +5,7 @@ use houmao_api::MAX_PROMPT_BYTES;
 
 use super::{Fingerprint, Profile};
 use crate::http::{ApiError, ApiResult};
+use crate::run::HookKind;
 
 const OPEN: &str = "\x1b[200~";
 const CLOSE: &str = "\x1b[201~";
@@ -49,6 +50,8 @@ pub struct Paste {
     pub is_command: bool,
     /// Its text, if it is to stay in the input box unsubmitted.
     pub stays: Option<String>,
+    /// It begins a new conversation, which a hook will announce.
+    pub renews: bool,
 }
 
 impl Profile {
@@ -64,6 +67,7 @@ impl Profile {
                 input: text,
                 is_command: false,
                 stays: None,
+                renews: false,
             };
         }
 
@@ -102,7 +106,9 @@ impl Profile {
         cuts.sort_unstable();
         cuts.dedup();
         let input = cuts.windows(2).flat_map(|cut| [OPEN, &text[cut[0]..cut[1]], CLOSE]).collect();
-        Paste { input, fingerprint: Fingerprint::of(&text), is_command, stays: None }
+        let renews = self.new_conversation.as_deref() == Some(prompt)
+            && self.hooks.values().any(|kind| matches!(kind, HookKind::Started));
+        Paste { input, fingerprint: Fingerprint::of(&text), is_command, stays: None, renews }
     }
 }
 

@@ -244,6 +244,7 @@ impl Tracker {
         } else if !needs_a_person && (typing.is_some() || ending || waking) {
             Pace::Eager
         } else if turn.is_some()
+            || self.ledger.prelude.is_some()
             || !started
             || !self.senses.is_live()
             || !self.senses.has_rested()

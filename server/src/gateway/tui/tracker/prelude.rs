@@ -15,6 +15,8 @@ pub(super) struct Prelude {
     /// `None` if an earlier worker took the request.
     #[serde(skip)]
     prompt: Option<Paste>,
+    /// The conversation that the command is to replace. A prompt typed before it has can be lost.
+    leaving: Option<String>,
 }
 
 impl Prelude {
@@ -25,7 +27,9 @@ impl Prelude {
 
 impl Tracker {
     pub(super) fn begin_prelude(&mut self, id: &str, command: Paste, prompt: Paste) {
-        let prelude = Prelude { request_id: id.into(), prompt: Some(prompt) };
+        let current = self.ledger.condition.conversation_id.clone();
+        let leaving = current.filter(|_| command.renews && self.ledger.hooked);
+        let prelude = Prelude { request_id: id.into(), prompt: Some(prompt), leaving };
         self.ledger.receipts.open(&prelude.command_id());
         self.ledger.typing = Some(Typing::new(&prelude.command_id(), command, false));
         self.ledger.prelude = Some(prelude);
@@ -33,9 +37,17 @@ impl Tracker {
 
     /// Returns whether the command has just ended.
     pub(super) fn step_prelude(&mut self) -> bool {
-        let ledger = &mut self.ledger;
+        let (ledger, senses) = (&mut self.ledger, &self.senses);
         let is_over = ledger.typing.is_none() && ledger.turn.is_none();
-        let Some(prelude) = ledger.prelude.take_if(|_| is_over) else { return false };
+        let has_left = |prelude: &Prelude| {
+            prelude.leaving.is_none()
+                || (prelude.leaving != ledger.condition.conversation_id && senses.has_rested())
+                || senses.is_dead()
+                || senses.still_for() >= senses.timings.final_stable_active_recovery
+        };
+        let Some(prelude) = ledger.prelude.take_if(|prelude| is_over && has_left(prelude)) else {
+            return false;
+        };
         let (id, outcome) = (&prelude.request_id, ledger.receipts.discard(&prelude.command_id()));
         match (outcome, prelude.prompt) {
             (Some(Stage::Ended(ending, at)), _) if ending.state != RequestState::Completed => {

@@ -187,7 +187,7 @@ proptest! {
             world.happen(happening, &mut tracker);
             tracker.observe(world.observation());
             if let Some(next) = prompts.iter().find(|id| ending(&tracker, id).is_none()) {
-                let paste = Paste { input: format!("{next} "), fingerprint: Fingerprint::of(next), is_command: false, stays: None };
+                let paste = Paste { input: format!("{next} "), fingerprint: Fingerprint::of(next), is_command: false, stays: None, renews: false };
                 let _ = tracker.submit(next, None, paste, AdmissionPolicy::ReadyOnly);
             }
             world.drive(&mut tracker);

@@ -224,9 +224,11 @@ impl Tracker {
         self.note_tokens(tokens);
         let fell_silent = ending == Ending::completed(None)
             && self.ledger.turn.as_ref().is_some_and(|turn| {
-                turn.heard && turn.ending.is_none() && turn.mark(&self.senses).is_none()
+                (turn.heard || self.senses.announces_turns)
+                    && turn.ending.is_none()
+                    && turn.mark(&self.senses).is_none()
             });
-        let silence = "The agent took the prompt and went quiet, with no answer and no sign that the turn ended.";
+        let silence = "The agent went quiet, with no answer and no sign that the turn ended.";
         self.close_current(if fell_silent {
             Ending::new(RequestState::Failed, silence)
         } else {
