@@ -301,7 +301,9 @@ fn a_turn_outlives_daemon_and_worker(rig: &Rig, tool: &str) {
     kill(worker, Signal::KILL);
     rig.model.release();
     eventually("the answer", || {
-        (agent.screen().matches("finished unwatched").count() == 2).then_some(())
+        let is_the_answer =
+            |row: &str| row.contains("finished unwatched") && !row.contains("@@say");
+        agent.screen().lines().any(is_the_answer).then_some(())
     });
     rig.start_daemon();
     assert_eq!(ids.map(|id| agent.answer_to(&id)), ["finished unwatched", "echo: two"]);

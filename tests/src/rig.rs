@@ -225,6 +225,9 @@ impl Rig {
 
     fn explain_failure(&self) {
         eprintln!("{}", std::fs::read_to_string(self.path("daemon.log")).unwrap_or_default());
+        if self.fleet().is_empty() {
+            eprintln!("{}", self.run("tmux", &["capture-pane", "-p", "-t", ":0"]).stdout);
+        }
         for agent in self.fleet().iter().take(3) {
             let session = format!("={}:0", agent["tmux_session_name"].as_str().unwrap_or_default());
             let requests =

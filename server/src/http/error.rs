@@ -48,6 +48,8 @@ impl<E: Into<anyhow::Error>> From<E> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(self.problem)).into_response()
+        // The call's body may be unread, which ends the connection. A client must not reuse it.
+        let closing = [(axum::http::header::CONNECTION, "close")];
+        (self.status, closing, Json(self.problem)).into_response()
     }
 }
