@@ -231,7 +231,7 @@ impl Rig {
         for agent in self.fleet().iter().take(3) {
             let session = format!("={}:0", agent["tmux_session_name"].as_str().unwrap_or_default());
             let requests =
-                format!("/houmao/agents/{}/requests?limit=3", agent["agent_id"].as_str().unwrap());
+                format!("/houmao/agents/{}/requests?limit=6", agent["agent_id"].as_str().unwrap());
             let requests = self
                 .http
                 .try_call("GET", &requests, "")

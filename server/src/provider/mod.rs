@@ -34,7 +34,7 @@ pub use profile::Profile;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use settings::take_option;
-pub use view::{Composer, Mark, Surface, View};
+pub use view::{Composer, Mark, Surface, UNNAMED_MENU, View};
 
 use crate::link::Ending;
 use crate::run::{HookKind, RunDir, Transcript, write_private};

@@ -9,6 +9,8 @@ use super::Profile;
 use super::menu::Menu;
 use crate::tmux::{Row, Screen};
 
+/// The `rule` of a dialog that is known only by its shape.
+pub const UNNAMED_MENU: &str = "menu";
 const DIALOG_ROWS: usize = 30;
 /// How near the end of a plain program's output a dialog or a sign of work has to be.
 const LIVE_ROWS: usize = 12;
@@ -124,7 +126,7 @@ impl Profile {
         let menu = menu.or_else(|| {
             Menu::by_colour(rows, &self.menu.as_ref().filter(|_| rule.is_some())?.choices)
         });
-        let rule = rule.or(menu.as_ref().map(|_| "menu"))?.into();
+        let rule = rule.or(menu.as_ref().map(|_| UNNAMED_MENU))?.into();
         let Menu { choices, selected, .. } = menu.unwrap_or_default();
         Some(Dialog { rule, text: text.into(), choices, selected })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use houmao_api::activity::{AgentState, Condition, Dialog, Hold};
 
 use super::{Sight, Tracker};
-use crate::provider::Signal;
+use crate::provider::{Signal, UNNAMED_MENU};
 
 /// A screen caught in the middle of a redraw looks like anything, so a doubtful state is reported
 /// only after this long.
@@ -60,17 +60,21 @@ impl Tracker {
 
     /// `strictly` reports even a doubtful state, as is needed to refuse a prompt.
     pub(super) fn update_condition(&mut self, strictly: bool) {
-        let Verdict { state, held_by, evidence, dialog, doubt } = self.verdict();
+        let mut verdict = self.verdict();
+        let doubt = verdict.doubt;
         self.ledger.condition.draft_is_ours = self.own_draft().is_some();
         let (condition, senses) = (&mut self.ledger.condition, &self.senses);
         self.doubted_since = (!doubt.is_zero()).then(|| self.doubted_since.unwrap_or(senses.now));
         let is_first = condition.evidence.is_empty();
-        if !strictly
-            && !is_first
-            && self.doubted_since.is_some_and(|since| senses.since(since) < doubt)
-        {
-            return;
+        if !is_first && self.doubted_since.is_some_and(|since| senses.since(since) < doubt) {
+            if !strictly {
+                return;
+            }
+            // Reason enough to type nothing, but not to call for a person.
+            verdict =
+                Verdict::new(AgentState::Unknown, Some(Hold::Unknown), "the screen is changing");
         }
+        let Verdict { state, held_by, evidence, dialog, .. } = verdict;
         let shown =
             matches!(state, AgentState::Unknown | AgentState::Exited) && !senses.screen.is_empty();
         let screen = shown.then(|| senses.screen.clone());
@@ -118,8 +122,11 @@ impl Tracker {
             }
             let verdict =
                 blocked(dialog.clone(), format!("the screen matches the `{}` rule", dialog.rule));
-            // What a plain program prints, or echoes of ours, can look like a question in passing.
-            return if senses.plain_line().is_some() { verdict.doubtful() } else { verdict };
+            // What a plain program prints can look like a question in passing, and an echoed prompt
+            // like a menu while the input box is being redrawn.
+            let is_sure = senses.plain_line().is_none()
+                && (dialog.rule != UNNAMED_MENU || senses.signal == Some(Signal::Blocked));
+            return if is_sure { verdict } else { verdict.doubtful() };
         }
         if senses.signal == Some(Signal::Blocked) {
             let text = senses.screen.clone();
