@@ -18,6 +18,10 @@ CREATE TABLE agents (
     gateway      TEXT NOT NULL,
     condition    TEXT NOT NULL,
     last_turn    TEXT NOT NULL,
+    -- JSON: backoffs, the budget and the alerts that hold.
+    care         TEXT NOT NULL DEFAULT '{"outlook":{"relaunch_at":null,"resume_at":null,"paused_until":null,"alerts":[]}}',
+    -- JSON: the sum over all its requests, pruned ones too.
+    tokens       TEXT NOT NULL DEFAULT '{"input_tokens":0,"cached_input_tokens":0,"output_tokens":0}',
     created_at   INTEGER NOT NULL
 ) STRICT;
 
@@ -42,8 +46,10 @@ CREATE TABLE requests (
     ended_at        INTEGER,
     turn_index      INTEGER,
     exit_code       INTEGER,
-    -- JSON: as in the API.
-    tokens          TEXT,
+    input_tokens    INTEGER,
+    cached_input_tokens INTEGER,
+    output_tokens   INTEGER,
+    cost_usd        REAL,
     detail          TEXT,
     answer          TEXT
 ) STRICT;
@@ -51,6 +57,11 @@ CREATE TABLE requests (
 CREATE INDEX requests_by_agent ON requests (agent_id);
 CREATE INDEX requests_by_state ON requests (agent_id, state);
 CREATE INDEX requests_by_turn ON requests (agent_id, turn_index) WHERE turn_index IS NOT NULL;
+CREATE INDEX requests_by_end ON requests
+    (agent_id, ended_at, state, input_tokens, cached_input_tokens, output_tokens, cost_usd) WHERE ended_at IS NOT NULL;
+CREATE INDEX requests_failed ON requests (ended_at) WHERE state = 'failed';
+CREATE INDEX requests_in_budget ON requests (agent_id, submitted_at)
+    WHERE source IN ('reminder', 'mail', 'schedule', 'heartbeat');
 CREATE UNIQUE INDEX requests_by_key ON requests (agent_id, idempotency_key)
     WHERE idempotency_key IS NOT NULL;
 
@@ -79,7 +90,8 @@ CREATE TRIGGER agent_added AFTER INSERT ON agents BEGIN
     VALUES (new.id, new.name, json_set(new.condition, '$.kind', 'activity'));
 END;
 
-CREATE TRIGGER agent_changed AFTER UPDATE ON agents WHEN new.condition != old.condition BEGIN
+CREATE TRIGGER agent_changed AFTER UPDATE ON agents 
+WHEN new.condition != old.condition OR new.care->'outlook' != old.care->'outlook' OR new.tokens != old.tokens BEGIN
     INSERT INTO events (agent_id, agent_name, change)
     VALUES (new.id, new.name, json_set(new.condition, '$.kind', 'activity'));
 END;
@@ -103,4 +115,14 @@ CREATE TRIGGER request_changed AFTER UPDATE ON requests
 WHEN new.state != old.state OR new.delivery != old.delivery BEGIN
     INSERT INTO events (agent_id, agent_name, change)
     SELECT agent_id, agent_name, change FROM request_events WHERE seq = new.seq;
+END;
+
+CREATE TRIGGER tokens_counted AFTER UPDATE ON requests
+WHEN (new.input_tokens, new.output_tokens, new.cost_usd) IS NOT (old.input_tokens, old.output_tokens, old.cost_usd) BEGIN
+    UPDATE agents SET tokens = json_object(
+        'input_tokens', (tokens->>'input_tokens') + new.input_tokens - coalesce(old.input_tokens, 0),
+        'cached_input_tokens', (tokens->>'cached_input_tokens') + new.cached_input_tokens - coalesce(old.cached_input_tokens, 0),
+        'output_tokens', (tokens->>'output_tokens') + new.output_tokens - coalesce(old.output_tokens, 0),
+        'total_cost_usd', coalesce(coalesce(tokens->>'total_cost_usd', 0) + new.cost_usd - coalesce(old.cost_usd, 0), tokens->>'total_cost_usd')
+    ) WHERE id = new.agent_id;
 END;

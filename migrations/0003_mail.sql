@@ -16,7 +16,7 @@ CREATE INDEX messages_by_time ON messages (created_at);
 CREATE TABLE copies (
     -- An agent's id, or `operator`.
     mailbox  TEXT NOT NULL,
-    message  INTEGER NOT NULL REFERENCES messages,
+    message  INTEGER NOT NULL REFERENCES messages ON DELETE CASCADE,
     is_sent  INTEGER NOT NULL,
     box      TEXT NOT NULL,
     read     INTEGER NOT NULL,

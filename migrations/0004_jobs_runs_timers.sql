@@ -54,6 +54,8 @@ CREATE TABLE runs (
     orders     TEXT
 ) STRICT;
 CREATE INDEX runs_by_job ON runs (repository, file_id, kind, job);
+CREATE INDEX runs_by_agent ON runs (agent_id, started_at, state);
+CREATE INDEX runs_troubled ON runs (started_at) WHERE state IN ('failed', 'timed_out', 'missed', 'expired');
 CREATE INDEX runs_by_repository ON runs (repository);
 CREATE INDEX runs_under_way ON runs (repository, file_id, kind, job) WHERE ended_at IS NULL;
 

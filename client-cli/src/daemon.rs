@@ -1,15 +1,19 @@
 //! Calling the daemon.
 
 use std::fmt;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use houmao_api::DEFAULT_PORT;
+use houmao_api::files::CallerVariables;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use ureq::http::{Method, Request, Response};
+use ureq::tls::{RootCerts, TlsConfig};
 
 use crate::input::bad_usage;
 
@@ -39,7 +43,7 @@ impl Address {
     pub fn connect(&self) -> Result<Daemon> {
         let local = |port: u16| format!("http://127.0.0.1:{port}");
         if let Some(url) = self.pair_url.clone().or(self.pair_port.map(local)) {
-            return Ok(Daemon::at(&url));
+            return Ok(Daemon { is_remote: self.pair_url.is_some(), ..Daemon::at(&url) });
         }
         let url = match variable("HOUMAO_PAIR_PORT") {
             Some(port) => local(port.parse().map_err(|_| {
@@ -82,9 +86,17 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
+#[derive(Default)]
+pub struct Message {
+    pub id: Option<i64>,
+    pub data: String,
+}
+
 pub struct Daemon {
     http: ureq::Agent,
     url: String,
+    /// Our variables and our directory mean nothing to it.
+    is_remote: bool,
     /// Percent-encoded. A remote daemon is told only of a REPO_ROOT.
     repository: Option<String>,
 }
@@ -111,11 +123,48 @@ impl Daemon {
             ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
         // A deadline on the whole call would cost a thread to resolve the address.
         let config = config.timeout_connect(Some(PATIENCE)).timeout_recv_response(Some(PATIENCE));
-        Self { http: config.build().into(), url: url.trim_end_matches('/').into(), repository }
+        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum exchange, but is far smaller and quicker to build"
+        )]
+        let tls =
+            tls.unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into());
+        Self {
+            http: config.tls_config(tls.build()).build().into(),
+            url: url.trim_end_matches('/').into(),
+            is_remote: false,
+            repository,
+        }
     }
 
     pub fn has_a_repository(&self) -> bool {
         self.repository.is_some()
+    }
+
+    /// Our PATH and these variables, for what the daemon starts.
+    pub fn variables(&self, names: impl IntoIterator<Item = String>) -> CallerVariables {
+        (!self.is_remote).then(|| crate::repository::variables(names))
+    }
+
+    pub fn path_of(&self, path: &Path) -> Result<String> {
+        let path = if self.is_remote { path.into() } else { std::path::absolute(path)? };
+        Ok(path.to_str().context("The path is not UTF-8 text.")?.into())
+    }
+
+    /// The server-sent events of a route, until its stream ends or breaks.
+    pub fn messages(&self, path: &str) -> Result<impl Iterator<Item = Message> + use<>> {
+        let body = self.open(Method::GET, path, &[], None::<()>)?.into_body().into_reader();
+        let mut message = Message::default();
+        Ok(BufReader::new(body).lines().map_while(Result::ok).filter_map(move |line| {
+            match line.split_once(": ") {
+                Some(("id", id)) => message.id = id.parse().ok(),
+                Some(("data", data)) => message.data = data.into(),
+                _ => {}
+            }
+            let is_whole = line.is_empty() && (message.id.is_some() || !message.data.is_empty());
+            is_whole.then(|| std::mem::take(&mut message))
+        }))
     }
 
     pub fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {

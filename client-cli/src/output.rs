@@ -63,6 +63,19 @@ pub fn distance(time: Timestamp) -> String {
     }
 }
 
+pub fn local_time(time: Timestamp) -> String {
+    time.0.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+}
+
+/// A large number, in short.
+pub fn count(number: u64) -> String {
+    match number {
+        ..10_000 => number.to_string(),
+        10_000..1_000_000 => format!("{}k", number / 1000),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
 impl Output {
     /// `reply` as JSON, or else `text`.
     pub fn say(self, reply: &impl Serialize, text: &str) -> Result<()> {
@@ -108,20 +121,7 @@ impl Output {
         if self == Self::Json || rows.len() == 0 {
             return self.say(reply, empty);
         }
-        let mut table = Table::new();
-        if self == Self::Fancy {
-            table
-                .load_style(presets::UTF8_BORDERS_ONLY)
-                .set_content_arrangement(ContentArrangement::Dynamic);
-        } else {
-            table.load_style(presets::NOTHING).force_no_tty();
-        }
-        table.set_header(headings.map(|heading| Cell::new(heading).add_attribute(Attribute::Bold)));
-        table.add_rows(rows.map(|row| row.map(|text| coloured(&harmless(&text)))));
-        if self == Self::Plain {
-            table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-        }
-        Ok(writeln!(anstream::stdout(), "{}", table.trim_fmt())?)
+        Ok(writeln!(anstream::stdout(), "{}", grid(headings, rows, self).trim_fmt())?)
     }
 
     /// A spinner on stderr, which is drawn only on a terminal and leaves no trace.
@@ -157,6 +157,25 @@ impl Output {
             ),
         };
     }
+}
+
+pub fn grid<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+    out: Output,
+) -> Table {
+    let mut table = Table::new();
+    table.set_header(headings.map(|heading| Cell::new(heading).add_attribute(Attribute::Bold)));
+    table.add_rows(rows.map(|row| row.map(|text| coloured(&harmless(&text)))));
+    if out == Output::Fancy {
+        table
+            .load_style(presets::UTF8_BORDERS_ONLY)
+            .set_content_arrangement(ContentArrangement::Dynamic);
+    } else {
+        table.load_style(presets::NOTHING).force_no_tty();
+        table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    }
+    table
 }
 
 fn coloured(text: &str) -> Cell {

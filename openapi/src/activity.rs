@@ -4,6 +4,8 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::agent::Transport;
+use crate::care::{Limit, LimitKind, Outlook};
+use crate::request::TokenUse;
 use crate::{Timestamp, words};
 
 words! {
@@ -35,6 +37,8 @@ words! {
         Working,
         Dialog,
         Draft,
+        Limit,
+        Budget,
         Unknown,
         NotRunning,
     }
@@ -48,6 +52,8 @@ impl Hold {
             Self::Working => "the agent is in the middle of a turn",
             Self::Dialog => "a dialog is open and needs an answer",
             Self::Draft => "someone's draft is in the input box",
+            Self::Limit => "a usage limit or an expired login has stopped the agent",
+            Self::Budget => "the agent has used up this hour's budget for automatic work",
             Self::Unknown => "the agent's state is unknown",
             Self::NotRunning => "the agent is not running",
         }
@@ -79,6 +85,8 @@ pub struct Condition {
     #[serde(default)]
     pub draft_is_ours: bool,
     pub dialog: Option<Dialog>,
+    /// Null too while the CLI waits out a limit by itself.
+    pub limit: Option<Limit>,
     /// The end of the screen, when the state is `unknown` or `exited`.
     pub screen: Option<String>,
     /// The CLI's own id for the conversation.
@@ -111,11 +119,17 @@ pub struct Activity {
     pub queue_depth: u32,
     /// The oldest request that is `delivering` or `running`.
     pub active_request_id: Option<String>,
+    /// The first 200 characters of that request's prompt.
+    pub task: Option<String>,
+    /// All that it has used.
+    pub tokens: TokenUse,
+    #[serde(flatten)]
+    pub outlook: Outlook,
 }
 
 words! {
     /// `started` is anything but `starting`. `idle` is `ready` with nothing left to do, or a state
-    /// that waiting alone does not end: `blocked`, `exited` or `stopped`.
+    /// that waiting alone does not end: `blocked`, signed out, `stopped`, or `exited` for good.
     pub enum Milestone {
         Started,
         Idle,
@@ -129,7 +143,11 @@ impl Activity {
             (Milestone::Idle, AgentState::Ready) => {
                 self.queue_depth == 0 && self.active_request_id.is_none()
             }
-            (Milestone::Idle, state) => state == AgentState::Blocked || !state.is_running(),
+            (Milestone::Idle, AgentState::Limited) => {
+                self.condition.limit.as_ref().is_some_and(|limit| limit.kind == LimitKind::Login)
+            }
+            (Milestone::Idle, AgentState::Exited) => self.outlook.relaunch_at.is_none(),
+            (Milestone::Idle, state) => matches!(state, AgentState::Blocked | AgentState::Stopped),
         }
     }
 }

@@ -41,6 +41,8 @@ pub struct Launch {
     pub silence_timeout_seconds: Option<f64>,
     /// Appended to the CLI's own system prompt.
     pub system_prompt: Option<String>,
+    /// Queued as a prompt after each launch and relaunch.
+    pub first_prompt: Option<String>,
     /// Accept the folder-trust dialog at start-up, and no other.
     #[serde(default)]
     pub trust: bool,

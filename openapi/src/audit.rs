@@ -25,7 +25,7 @@ pub struct AuditQuery {
     pub since: Option<String>,
     pub until: Option<String>,
     /// For a trace: from 1 to 5,000; 20 by default.
-    pub limit: Option<usize>,
+    pub limit: Option<u32>,
     /// For a summary: `daily` by default.
     #[param(inline)]
     pub window: Option<Window>,

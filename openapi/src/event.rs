@@ -5,6 +5,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::Timestamp;
 use crate::activity::Condition;
+use crate::care::Cause;
 use crate::job::RunState;
 use crate::request::{Delivery, RequestState, Source};
 
@@ -38,17 +39,21 @@ pub enum Change {
     },
     /// Something needs a person.
     Alert {
-        cause: String,
+        cause: Cause,
         detail: String,
     },
     Removed,
 }
 
-#[derive(Debug, Serialize, Deserialize, IntoParams)]
+#[derive(Debug, Default, Serialize, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct EventQuery {
     /// Begin after this event id, as `Last-Event-ID` does. By default only new events are sent.
     pub after: Option<i64>,
+    /// Or begin this many events back, counting every agent's.
+    pub last: Option<u32>,
+    /// With `false`, the stream ends when it has caught up.
+    pub follow: Option<bool>,
     /// Send only this agent's events.
     pub agent: Option<String>,
 }

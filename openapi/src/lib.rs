@@ -4,9 +4,11 @@
 //! the fields that it knows. Whatever Houmao Pair adds lives in the other modules.
 
 pub mod activity;
+pub mod admin;
 pub mod agent;
 pub mod attach;
 pub mod audit;
+pub mod care;
 pub mod contract;
 pub mod control;
 pub mod event;
@@ -16,6 +18,7 @@ pub mod job;
 pub mod mail;
 pub mod memory;
 pub mod reminder;
+pub mod report;
 pub mod request;
 mod time;
 pub mod tui;

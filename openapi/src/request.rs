@@ -50,12 +50,14 @@ words! {
         Mail,
         Schedule,
         Heartbeat,
+        Resume,
     }
 }
 
 impl Source {
+    /// Whether the budget covers it.
     pub fn is_automatic(self) -> bool {
-        !matches!(self, Self::Prompt | Self::Direct)
+        matches!(self, Self::Reminder | Self::Mail | Self::Schedule | Self::Heartbeat)
     }
 
     /// Whether its request waits in the queue. Another is sent at once or not at all.

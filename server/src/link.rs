@@ -112,6 +112,9 @@ pub struct Manner {
     /// If a draft of ours is in the input box, it goes on from that.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub completes_draft: bool,
+    /// It has the agent carry on after a limit, which so does not hold it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub resumes: bool,
 }
 
 impl Manner {

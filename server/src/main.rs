@@ -13,7 +13,7 @@ use tokio::runtime::Builder;
 #[command(name = "houmaod", version)]
 enum Command {
     /// Run the daemon
-    Serve(authority::Options),
+    Serve(Box<authority::Options>),
     /// Print the OpenAPI specification
     Openapi,
     #[command(hide = true)]
@@ -55,7 +55,7 @@ fn execute(command: Command) -> Result<()> {
             } else {
                 log.json().flatten_event(true).init()
             }
-            Builder::new_multi_thread().enable_all().build()?.block_on(authority::serve(options))
+            Builder::new_multi_thread().enable_all().build()?.block_on(authority::serve(*options))
         }
         Command::Openapi => {
             Ok(writeln!(std::io::stdout(), "{}", authority::specification().to_pretty_json()?)?)

@@ -1,6 +1,8 @@
 //! Processes that we started, named so that a reused pid is never mistaken for one.
 
 use std::collections::HashMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -41,6 +43,17 @@ impl Process {
 
     pub fn is_suspended(&self) -> bool {
         self.entry().and_then(|entry| entry.stat().ok()).is_some_and(|stat| stat.state == 'T')
+    }
+
+    /// The status of one that has ended and awaits its parent, as a shell would give it.
+    pub fn uncollected_status(&self) -> Option<i32> {
+        let stat = self
+            .entry()?
+            .stat()
+            .ok()
+            .filter(|stat| stat.state == 'Z' && stat.starttime == self.started)?;
+        let status = ExitStatus::from_raw(stat.exit_code?);
+        status.code().or(status.signal().map(|signal| 128 + signal))
     }
 
     /// What it calls itself and, if it is Node.js, the script that it runs.

@@ -1,6 +1,6 @@
 //! `kill -9` loses nothing and repeats nothing.
 
-use houmao_tests::{Rig, StandIn, eventually, kill};
+use houmao_tests::{Rig, StandIn, Storm, eventually, kill};
 use rustix::process::Signal;
 
 fn crash_both(rig: &Rig, agent: &StandIn, meanwhile: impl FnOnce()) {
@@ -50,41 +50,23 @@ fn at_each_step_of_a_delivery() {
 }
 
 #[test]
-fn at_arbitrary_moments_under_load() {
+fn at_random_moments_under_load() {
     let rig = Rig::start();
-    let agent = rig.stand_in("dev", &[]);
-    let mut sent = Vec::new();
-    for round in 0..30 {
-        let worker = agent.worker(0);
-        let already = sent.len();
-        for number in 0..6 {
-            let prompt = format!("round {round} prompt {number}");
-            sent.push((agent.queue(&prompt), prompt));
-        }
-        agent.logs("submit", already + 1 + round % 3);
-        // Moves the crash through the steps of the next delivery.
-        std::thread::sleep(std::time::Duration::from_micros(700 * round as u64));
-        if round % 3 != 0 {
-            rig.end_daemon(Signal::KILL);
-        }
-        if round % 3 != 1 {
-            kill(worker, Signal::KILL);
-        }
-        if round % 3 != 0 {
-            rig.start_daemon();
-        }
-        agent.worker(worker);
-    }
-    for (id, prompt) in &sent {
-        assert_eq!(agent.answer_to(id), format!("ok: {prompt}"));
-    }
-    assert_eq!(
-        agent.texts("submit"),
-        sent.into_iter().map(|(_, prompt)| prompt).collect::<Vec<_>>()
-    );
-    eventually("one gateway window", || {
-        (rig.tmux(&["list-windows", "-a", "-F", "#W"]) == "agent\ngateway\n").then_some(())
+    let agents = ["a", "b", "c"].map(|name| rig.stand_in(name, &[]).0);
+    let storm = Storm { seed: 9891, kills: 40, items: 100, calm: 150 };
+    storm.run(&rig, &agents, |agent| StandIn(rig.agent(&agent.name)).texts("submit"));
+    eventually("one gateway window each", || {
+        (rig.tmux(&["list-windows", "-a", "-F", "#W"]) == "agent\ngateway\n".repeat(3))
+            .then_some(())
     });
+}
+
+#[test]
+fn at_random_moments_with_claude_code() {
+    let rig = Rig::start();
+    let agent = rig.launch("dev", "claude", serde_json::json!({})).idle();
+    let storm = Storm { seed: 9891, kills: 20, items: 40, calm: 400 };
+    storm.run(&rig, &[agent], |_| rig.model.prompts());
 }
 
 #[test]
@@ -111,7 +93,6 @@ fn the_loss_of_tmux_ends_the_turn_and_keeps_the_queue() {
     agent.request_until(&running, "state", "running");
     rig.tmux(&["kill-server"]);
     assert_eq!(agent.ends(&running, "failed")["delivery"], "confirmed");
-    rig.launch_stand_in("dev", &[]);
     agent.answer_to(&queued);
     assert_eq!(agent.texts("submit"), ["hold", "later"]);
 }

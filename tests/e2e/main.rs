@@ -11,14 +11,18 @@ mod headless;
 mod heartbeats;
 mod houmao_mgr;
 mod lifecycle;
+mod limits;
 mod mail;
 mod memory;
+mod operations;
 mod plain_programs;
 mod readiness;
 mod real_clis;
 mod real_turns;
+mod recovery;
 mod reminders;
 mod schedules;
+mod specification;
 mod targeting;
 
 /// Makes a test of each function for each CLI.

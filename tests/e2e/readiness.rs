@@ -117,7 +117,7 @@ fn a_wait_returns_its_own_result_or_a_typed_error() {
     let [running, queued] = ["hold", "later"].map(|prompt| agent.queue(prompt));
     agent.request_until(&running, "state", "running");
     rig.houmao(&["wait", "dev", &running, "--timeout", "0.1"]).failed(1, "Timed out");
-    kill(agent.activity()["pid"].as_i64().unwrap(), Signal::KILL);
+    agent.press(&["C-c"]);
     assert!(agent.ends(&running, "failed")["detail"].as_str().unwrap().contains("exited"));
     assert_eq!(agent.http.get(&format!("/requests/{queued}?wait=60")).body["code"], "agent_exited");
 

@@ -6,6 +6,7 @@ mod http;
 pub mod model;
 mod rig;
 mod stand_in;
+mod storm;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -14,6 +15,7 @@ pub use agent::Agent;
 pub use http::{Http, Reply};
 pub use rig::{Finished, Rig, unused_port};
 pub use stand_in::StandIn;
+pub use storm::Storm;
 
 /// How long anything may take before a test fails. No passing test waits it out.
 pub const PATIENCE: Duration = Duration::from_secs(60);

@@ -155,6 +155,16 @@ impl Rig {
         self.run("tmux", arguments).ok()
     }
 
+    /// Changes the database, which only a test of what no route can bring about has reason to.
+    pub fn sql(&self, statements: &str) {
+        let script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";
+        self.run(
+            "python3",
+            &["-c", script, self.state("houmao.sqlite").to_str().unwrap(), statements],
+        )
+        .ok();
+    }
+
     /// Writes a shell script, and makes it executable.
     pub fn script(&self, in_home: &str, lines: &str) -> PathBuf {
         // By another process, since a file that a thread here has open cannot be run.

@@ -1,11 +1,11 @@
 //! Showing agents, and the one-word things done to them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use anyhow::Result;
 use houmao_api::activity::{Activity, AgentState, Fleet, Hold};
 use houmao_api::contract::{AgentList, Done};
-use houmao_api::files::{AgentFiles, Definition};
+use houmao_api::files::{AgentFiles, CallerVariables, Definition};
 use houmao_api::job::{JobKind, RunFilter};
 use serde::Serialize;
 
@@ -24,10 +24,8 @@ fn agent_files(daemon: &Daemon) -> Result<AgentFiles> {
     }
 }
 
-pub fn variables_of_all_files(daemon: &Daemon) -> Result<BTreeMap<String, String>> {
-    Ok(crate::repository::variables(
-        agent_files(daemon)?.files.into_iter().flat_map(|file| file.variables),
-    ))
+pub fn variables_of_all_files(daemon: &Daemon) -> Result<CallerVariables> {
+    Ok(daemon.variables(agent_files(daemon)?.files.into_iter().flat_map(|file| file.variables)))
 }
 
 fn entry(file: &Definition) -> String {
@@ -143,7 +141,12 @@ pub fn status(target: &Target, out: Output) -> Result<()> {
         .iter()
         .filter_map(|(name, value)| Some(format!("\n  {name:14}{}", value.as_ref()?)))
         .collect();
-    out.say(&activity, &format!("{}{details}{}", headline(&activity), what_it_shows(&activity)))
+    let prospects: String =
+        super::why::prospects(&activity).iter().map(|it| format!("\n{it}")).collect();
+    out.say(
+        &activity,
+        &format!("{}{prospects}{details}{}", headline(&activity), what_it_shows(&activity)),
+    )
 }
 
 pub fn headline(Activity { agent_name, condition, .. }: &Activity) -> String {
@@ -155,9 +158,7 @@ pub fn headline(Activity { agent_name, condition, .. }: &Activity) -> String {
 pub fn what_it_shows(Activity { agent_name, condition, .. }: &Activity) -> String {
     let quoted = |text: &str| text.lines().map(|line| format!("\n  │ {line}")).collect::<String>();
     let Some(dialog) = &condition.dialog else {
-        return condition
-            .screen
-            .as_ref()
+        return (condition.limit.as_ref().map(|limit| &limit.text).or(condition.screen.as_ref()))
             .map_or(String::new(), |screen| format!("\n{}", quoted(screen)));
     };
     let choices: String = (1..)

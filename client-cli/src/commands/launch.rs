@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
@@ -7,7 +6,7 @@ use houmao_api::agent::{Launch, Transport};
 
 use super::fleet::{attach_command, headline, what_it_shows};
 use super::requests::reach;
-use crate::daemon::Address;
+use crate::daemon::{Address, Daemon};
 use crate::input::positive_seconds;
 use crate::output::Output;
 use crate::target::Target;
@@ -61,7 +60,7 @@ impl Arguments {
     pub fn run(self, address: &Address, out: Output) -> Result<()> {
         let (target, no_wait) = (Target::named(address, self.name.clone())?, self.no_wait);
         let activity: Activity =
-            target.daemon.post("/houmao/agents", self.launch(address.pair_url.is_none())?)?;
+            target.daemon.post("/houmao/agents", self.launch(&target.daemon)?)?;
         report_start(
             &Target { reference: activity.agent_id.clone(), ..target },
             activity,
@@ -70,14 +69,9 @@ impl Arguments {
         )
     }
 
-    /// Our PATH and directory mean nothing to a daemon that is not `local`.
-    fn launch(self, local: bool) -> Result<Launch> {
-        let absolute = |path: PathBuf| {
-            let path = if local { std::path::absolute(path)? } else { path };
-            anyhow::Ok(path.to_str().context("The path is not UTF-8 text.")?.to_owned())
-        };
-        let path = std::env::var("PATH").ok().filter(|_| local);
-        let mut env = BTreeMap::from_iter(path.map(|path| ("PATH".to_owned(), path)));
+    fn launch(self, daemon: &Daemon) -> Result<Launch> {
+        let mut env = daemon.variables([]).unwrap_or_default();
+        env.retain(|name, _| name == "PATH");
         for setting in self.env {
             let (name, value) = match setting.split_once('=') {
                 Some((name, value)) => (name, value.into()),
@@ -93,12 +87,13 @@ impl Arguments {
                 .with_context(|| format!("Cannot read {}", path.display()))
         };
         let from_file = self.system_prompt_file.map(read).transpose()?;
-        let launcher =
-            self.launcher.map(|it| if it.contains('/') { absolute(it.into()) } else { Ok(it) });
+        let launcher = self
+            .launcher
+            .map(|it| if it.contains('/') { daemon.path_of(it.as_ref()) } else { Ok(it) });
         Ok(Launch {
             agent_name: self.name,
             tool: self.tool,
-            working_directory: absolute(self.working_dir.unwrap_or(".".into()))?,
+            working_directory: daemon.path_of(&self.working_dir.unwrap_or(".".into()))?,
             transport: self.headless.then_some(Transport::Headless),
             reasoning_level: self.reasoning_level,
             silence_timeout_seconds: self.silence_timeout,
@@ -125,7 +120,13 @@ pub fn report_start(
     let Activity { agent_name: name, condition, .. } = &activity;
     if !matches!(condition.state, AgentState::Starting | AgentState::Ready | AgentState::Working) {
         out.say(&activity, "")?;
-        bail!("{}{}", headline(&activity), what_it_shows(&activity));
+        let relaunch = activity.outlook.relaunch_at.map(|_| format!("\n\nIt is relaunched, ever more slowly, until it works or you run `houmao stop {name}`."));
+        bail!(
+            "{}{}{}",
+            headline(&activity),
+            what_it_shows(&activity),
+            relaunch.unwrap_or_default()
+        );
     }
     let text = format!(
         "{name} is {}.\n  Prompt it:  houmao send {name:?} \"...\" --wait\n  Watch it:   {}",

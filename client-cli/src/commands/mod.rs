@@ -1,6 +1,8 @@
 //! The commands, a module for each thing that they act on.
 
+mod admin;
 mod agents;
+mod events;
 mod fleet;
 mod gateway;
 mod jobs;
@@ -8,13 +10,19 @@ mod launch;
 mod mail;
 mod memory;
 mod monitor;
+mod report;
 mod requests;
 mod setup;
+mod top;
 mod turn;
+mod why;
 mod work;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
 use houmao_api::activity::DialogAnswer;
+use houmao_api::admin::Prune;
 
 use crate::daemon::Address;
 use crate::output::Output;
@@ -59,6 +67,20 @@ pub enum Command {
     },
     /// Show what an agent is doing, and why that is believed
     Status { name: String },
+    /// Explain an agent's state, and what each of its requests waits for
+    Why { name: String },
+    /// Sum up what ran, failed, was missed or needs you, with tokens and cost
+    Report {
+        /// A duration such as 8h, or an ISO 8601 time
+        #[arg(long, default_value = "24h", value_name = "WHEN")]
+        since: String,
+    },
+    /// Print what changes in the fleet, alerts included
+    Events(events::Arguments),
+    /// Watch the whole fleet, live
+    Top,
+    /// Stop waiting for a usage limit, a sign-in, the budget or a relaunch
+    Resume { name: String },
     /// Answer the dialog that blocks an agent
     Answer {
         name: String,
@@ -77,6 +99,20 @@ pub enum Command {
         /// Stop it first if it is running
         #[arg(long)]
         force: bool,
+    },
+    /// Tokens for remote clients
+    #[command(subcommand)]
+    Token(admin::Tokens),
+    /// Copy the database to a new file, while the daemon runs
+    Backup { file: PathBuf },
+    /// Delete ended requests, runs and timers, alerts and archived mail
+    Prune {
+        /// A duration such as 30d, or an ISO 8601 time
+        #[arg(long, value_name = "WHEN")]
+        older_than: String,
+        /// Only count them
+        #[arg(long)]
+        dry_run: bool,
     },
     /// Prompt and control one agent
     #[command(subcommand)]
@@ -100,6 +136,16 @@ impl Command {
             Self::Timer(command) => command.run(address, out),
             Self::Doctor { deep } => setup::doctor(deep, address, out),
             Self::Status { name } => fleet::status(&target(name)?, out),
+            Self::Why { name } => why::run(&target(name)?, out),
+            Self::Report { since } => report::run(&address.connect()?, &since, out),
+            Self::Events(arguments) => arguments.run(&address.connect()?, out),
+            Self::Top => top::run(address, out),
+            Self::Resume { name } => fleet::act(&target(name)?, "/resume", (), out),
+            Self::Token(command) => command.run(&address.connect()?, out),
+            Self::Backup { file } => admin::back_up(&address.connect()?, &file, out),
+            Self::Prune { older_than, dry_run } => {
+                admin::prune(&address.connect()?, Prune { older_than, dry_run }, out)
+            }
             Self::Answer { name, choice } => {
                 fleet::act(&target(name)?, "/answer", DialogAnswer { choice }, out)
             }

@@ -1,10 +1,10 @@
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, IsTerminal, Write, stdout};
+use std::io::{IsTerminal, Write, stdout};
 
 use anyhow::Result;
 use houmao_api::activity::ScreenText;
 
-use crate::daemon::{Address, persist};
+use crate::daemon::{Address, Message, persist};
 use crate::output::Output;
 use crate::target::Target;
 
@@ -53,10 +53,11 @@ impl Arguments {
         let (mut before, mut reached) = (None::<String>, false);
         // The stream ends with its gateway, and the next one takes it up.
         loop {
-            let stream = persist(std::mem::replace(&mut reached, true), || target.stream(&route))?;
-            for line in BufReader::new(stream).lines().map_while(Result::ok) {
-                let Some(json) = line.strip_prefix("data:") else { continue };
-                let ScreenText { text, .. } = serde_json::from_str(json)?;
+            let stream = persist(std::mem::replace(&mut reached, true), || {
+                target.daemon.messages(&target.path(&route))
+            })?;
+            for Message { data: json, .. } in stream {
+                let ScreenText { text, .. } = serde_json::from_str(&json)?;
                 let printed = match &before {
                     _ if out == Output::Json => format!("{}\n", json.trim()),
                     _ if redraws => format!("\x1b[H\x1b[J{}\x1b[0m", last_lines(&text, self.lines)),

@@ -58,7 +58,7 @@ impl Init {
 
 pub fn doctor(deep: bool, address: &Address, out: Output) -> Result<()> {
     let daemon = address.connect()?;
-    let env = Some(variables_of_all_files(&daemon)?).filter(|_| address.pair_url.is_none());
+    let env = variables_of_all_files(&daemon)?;
     let mut diagnosis: Diagnosis = daemon.post("/houmao/doctor", Examination { env })?;
     for tool in diagnosis.installed.iter().filter(|_| deep) {
         let (severity, detail) = try_out(tool, address, out)

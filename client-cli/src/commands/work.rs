@@ -11,7 +11,6 @@ use super::requests::Following;
 use crate::daemon::Address;
 use crate::input::text_from;
 use crate::output::Output;
-use crate::repository;
 use crate::target::Target;
 
 #[derive(clap::Args)]
@@ -37,9 +36,7 @@ impl Starting {
         let target = Target::named(address, self.name)?;
         let definition: Option<Definition> = target.get("/definition")?;
         let start = Start {
-            env: definition
-                .filter(|_| address.pair_url.is_none())
-                .map(|file| repository::variables(file.variables)),
+            env: definition.and_then(|file| target.daemon.variables(file.variables)),
             working_directory: self
                 .working_dir
                 .map(std::path::absolute)

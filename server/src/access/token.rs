@@ -17,7 +17,9 @@ impl Tokens {
     }
 
     pub fn revoke(&self, digest: &str) {
-        self.0.write().remove(digest);
+        if let Some(Caller::Client { revoked, .. }) = self.0.write().remove(digest) {
+            revoked.cancel();
+        }
     }
 
     pub fn caller(&self, token: &str) -> Option<Caller> {

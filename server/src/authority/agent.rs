@@ -8,12 +8,13 @@ use houmao_api::activity::{Activity, AgentState, Condition, Hold};
 use houmao_api::attach::Attach;
 use houmao_api::contract::LastTurn;
 use houmao_api::gateway::{ChatSession, ExecutionOverride};
-use houmao_api::request::{Request, RequestKind, RequestState, Source};
+use houmao_api::request::{Request, RequestKind, RequestState, Source, TokenUse};
 use sqlx::SqliteConnection;
 use tokio::sync::{Notify, broadcast, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::Daemon;
+use super::care::Care;
 use super::dispatcher::Dispatcher;
 use super::store::agents::Record;
 use super::store::requests::{self, Active, Inserted, NewRequest};
@@ -29,6 +30,8 @@ pub struct Standing {
     pub record: Arc<Record>,
     pub condition: Condition,
     pub last_turn: LastTurn,
+    pub care: Care,
+    pub tokens: TokenUse,
     /// Counts a request from just before it is stored, so that the limit holds.
     pub queued: u32,
     pub active: Vec<Active>,
@@ -180,7 +183,7 @@ impl Agent {
     ) -> ApiResult<Request> {
         let mut changes = self.changes.subscribe();
         loop {
-            let exited = self.standing().condition.state == AgentState::Exited;
+            let exited = self.standing().has_exited_for_good();
             let request = self.request(id).await?;
             if settled(&request) || exited || Instant::now() >= deadline {
                 return Ok(request);
@@ -205,6 +208,19 @@ impl Standing {
     /// Whether a prompt could be typed now.
     pub fn is_free(&self) -> bool {
         self.active.is_empty() && self.condition.held_by.is_none()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.care.outlook.paused_until.is_some()
+    }
+
+    /// It runs, or is to be relaunched.
+    pub fn is_expected_to_run(&self) -> bool {
+        self.condition.state.is_running() || self.care.outlook.relaunch_at.is_some()
+    }
+
+    pub fn has_exited_for_good(&self) -> bool {
+        self.condition.state == AgentState::Exited && !self.is_expected_to_run()
     }
 
     pub fn require_running(&self) -> ApiResult<()> {
@@ -241,12 +257,15 @@ impl Standing {
                 detail,
             ));
         }
-        self.require_running()
+        if self.is_expected_to_run() { Ok(()) } else { Err(self.not_running()) }
     }
 
     /// Adds what a request is waiting for. That changes too often to be stored with each one.
     pub fn explain(&self, request: Request) -> Request {
         let held_by = match (request.state, self.condition.held_by) {
+            (RequestState::Queued, _) if request.source.is_automatic() && self.is_paused() => {
+                Some(Hold::Budget)
+            }
             (RequestState::Queued, None) => Some(Hold::Queue),
             (RequestState::Queued, hold) => hold,
             (state, Some(hold @ (Hold::Dialog | Hold::Draft | Hold::Unknown)))
@@ -280,6 +299,9 @@ impl Standing {
             gateway_pid: self.worker.as_ref().map(|worker| worker.process.pid),
             queue_depth: self.queued,
             active_request_id: self.active.first().map(|active| active.id.clone()),
+            task: self.active.first().map(|active| active.task.to_string()),
+            tokens: self.tokens,
+            outlook: self.care.outlook.clone(),
         }
     }
 }

@@ -168,7 +168,7 @@ impl Daemon {
     /// Takes up the stored agents. Each one's dispatcher then settles what was left half done.
     pub(super) async fn recover_fleet(self: &Arc<Self>) -> Result<()> {
         for stored in agents::all(&self.store.readers).await? {
-            let agents::Stored { record, condition, last_turn, queued } = stored;
+            let agents::Stored { record, condition, last_turn, care, tokens, queued } = stored;
             let mut active = Vec::new();
             if let Some(run) = &record.run {
                 self.tokens.grant(run.token_digest.clone(), Caller::Agent(record.id.clone()));
@@ -178,6 +178,8 @@ impl Daemon {
                 record: record.into(),
                 condition,
                 last_turn,
+                care,
+                tokens,
                 queued,
                 active,
                 worker: None,

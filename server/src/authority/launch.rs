@@ -18,7 +18,9 @@ use super::manner::is_a_word;
 use super::repository::session_names;
 use super::store::agents::Record;
 use crate::http::{ApiError, ApiResult};
-use crate::provider::{Invocation, LaunchContext, Profile, Provider, fill, take_option};
+use crate::provider::{
+    Invocation, LaunchContext, Profile, Provider, check_prompt, fill, take_option,
+};
 use crate::run::{Program, RunDir, inherited_environment, write_json};
 use crate::tmux::check_panes;
 
@@ -40,12 +42,16 @@ pub fn refused(error: anyhow::Error) -> ApiError {
     ApiError::invalid("invalid_launch", format!("{error:#}"))
 }
 
-pub fn check_name(name: &str) -> Result<()> {
+pub fn is_a_name(name: &str) -> bool {
     let allowed = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
+    name.len() <= LONGEST_NAME
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(allowed)
+}
+
+pub fn check_name(name: &str) -> Result<()> {
     ensure!(
-        name.len() <= LONGEST_NAME
-            && name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(allowed),
+        is_a_name(name),
         "An agent's name is 1 to {LONGEST_NAME} letters, digits, `_` and `-`, and begins with a letter or digit."
     );
     let name = name.to_lowercase();
@@ -95,6 +101,9 @@ impl Plan {
             launch.resume.as_deref().is_none_or(is_a_word),
             "`resume` is not the id of a conversation."
         );
+        if let Some(Err(why)) = launch.first_prompt.as_deref().map(check_prompt) {
+            anyhow::bail!("`first_prompt`: {}", why.problem.detail);
+        }
         let env = environment(&launch);
         if launch.is_headless() {
             let rules = profile.headless.as_ref().context("This tool has no headless mode.")?;
@@ -237,6 +246,8 @@ impl Daemon {
                 record: record.into(),
                 condition: condition(AgentState::Stopped, "it has not been launched"),
                 last_turn: LastTurn::default(),
+                care: Default::default(),
+                tokens: Default::default(),
                 queued: 0,
                 active: Vec::new(),
                 worker: None,

@@ -4,78 +4,83 @@
 mod adoption;
 mod agent;
 mod brain;
+mod care;
 mod dispatcher;
 mod doctor;
 mod fleet;
 mod launch;
 mod legacy;
+mod listening;
 mod manner;
 mod memory;
 mod post_office;
+mod pruning;
 mod repository;
 mod routes;
 mod scheduler;
 mod sources;
 mod state_dir;
 mod store;
+mod webhook;
 mod worker;
 
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use houmao_api::Timestamp;
 use houmao_api::contract::CurrentInstance;
-use houmao_api::{DEFAULT_PORT, Timestamp};
-use tokio::net::TcpListener;
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use self::care::Policy;
 use self::fleet::Fleet;
+use self::listening::Addresses;
 pub use self::routes::specification;
 use self::scheduler::Scheduler;
 use self::state_dir::StateDir;
-use self::store::Store;
+use self::store::{Store, alerts, tokens};
+use self::webhook::Webhook;
 use self::worker::Tickets;
-use crate::access::{Caller, Guard, Tokens, digest};
-use crate::http;
+use crate::access::{Caller, Tokens, digest};
 use crate::tmux::Tmux;
 
 /// How long open calls get to finish at shutdown. Streams and waits never do.
 const LAST_CALLS: Duration = Duration::from_millis(250);
 
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
+/// Each agent takes a few, and the usual limit is 1,024.
+const OPEN_FILES: u64 = 16_384;
+
 #[derive(clap::Args)]
 pub struct Options {
-    /// The address to listen on
-    #[arg(long, default_value = "127.0.0.1", value_parser = parse_host)]
-    host: IpAddr,
-    /// The port to listen on; 0 picks a free one
-    #[arg(long, env = "HOUMAO_PAIR_PORT", default_value_t = DEFAULT_PORT)]
-    port: u16,
-    /// A second port, which speaks as houmao 0.7.0 does (its client looks on 9889)
-    #[arg(long, value_name = "PORT")]
-    legacy_port: Option<u16>,
     /// Where to keep state [default: ~/.local/state/houmao-pair]
     #[arg(long, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// Run agents on the tmux server of this name (tmux -L), not on your own
     #[arg(long, value_name = "NAME")]
     tmux_socket: Option<String>,
-    /// Allow a --host beyond loopback, although tokens and prompts then travel unencrypted
-    #[arg(long)]
-    allow_plain_http: bool,
     /// error, warn, info or debug; debug logs every call
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub log_level: tracing::Level,
+    #[command(flatten)]
+    addresses: Addresses,
+    #[command(flatten)]
+    policy: Policy,
 }
 
-fn parse_host(host: &str) -> Result<IpAddr, std::net::AddrParseError> {
-    if host.eq_ignore_ascii_case("localhost") {
-        Ok(Ipv4Addr::LOCALHOST.into())
-    } else {
-        host.parse()
-    }
+/// What `/metrics` counts from the daemon's start.
+#[derive(Default)]
+struct Counters {
+    endings: Family<[(&'static str, &'static str); 1], Counter>,
+    relaunches: Counter,
+    gateway_replacements: Counter,
 }
 
 /// What every part of the daemon can reach.
@@ -85,6 +90,10 @@ struct Daemon {
     scheduler: Scheduler,
     tokens: Tokens,
     tickets: Tickets,
+    policy: Policy,
+    /// The last place in the line of agents to relaunch or resume.
+    last_slot: Mutex<Timestamp>,
+    counters: Counters,
     adopting: tokio::sync::Mutex<()>,
     state: StateDir,
     /// Where the user's provider profiles are.
@@ -98,30 +107,10 @@ struct Daemon {
 }
 
 pub async fn serve(options: Options) -> Result<()> {
-    let Options { host, port, .. } = options;
-    ensure!(
-        host.is_loopback() || options.allow_plain_http,
-        "{host} is not a loopback address, and the API is not encrypted. Reach the daemon through \
-         an SSH tunnel, or pass --allow-plain-http."
-    );
-    let state = StateDir::lock(options.state_dir)?;
-    let listener = TcpListener::bind((host, port))
-        .await
-        .with_context(|| format!("Cannot listen on {host}:{port}. Choose another with --port"))?;
-    let legacy_listener = match options.legacy_port {
-        Some(port) => Some(TcpListener::bind((host, port)).await.with_context(|| {
-            format!("Cannot listen on {host}:{port}. Choose another with --legacy-port")
-        })?),
-        None => None,
-    };
-    let mut address = listener.local_addr()?;
-    if host.is_unspecified() {
-        address.set_ip(if host.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
-    }
+    let (state, webhook) = (StateDir::lock(options.state_dir)?, Webhook::from_environment()?);
+    let listeners = options.addresses.bind().await?;
+    let address = listeners.address()?;
+    allow_more_files();
     let config = dirs::config_dir().context("HOME is not set")?;
     let daemon = Arc::new(Daemon {
         store: Store::open(&state.database()).await?,
@@ -129,6 +118,9 @@ pub async fn serve(options: Options) -> Result<()> {
         scheduler: Scheduler::default(),
         tokens: Tokens::default(),
         tickets: Tickets::default(),
+        policy: options.policy,
+        last_slot: Mutex::default(),
+        counters: Counters::default(),
         adopting: Default::default(),
         overrides: config.join("houmao-pair/providers"),
         tmux: options.tmux_socket.map_or(Tmux::Default, Tmux::Named),
@@ -144,6 +136,17 @@ pub async fn serve(options: Options) -> Result<()> {
         state,
     });
     daemon.tokens.grant(digest(&daemon.state.owner_token()?), Caller::Owner);
+    for token in tokens::all(&mut *daemon.store.reader().await?).await? {
+        daemon.tokens.grant(token.digest, Caller::client(token.read_only));
+    }
+    let has_webhook = webhook.is_some();
+    daemon
+        .store
+        .write(move |database| Box::pin(alerts::set_webhook(database, has_webhook)))
+        .await?;
+    if let Some(webhook) = webhook {
+        tokio::spawn(daemon.clone().feed(webhook));
+    }
     shut_down_on_signals(daemon.shutdown.clone())?;
     daemon.recover_fleet().await?;
     daemon.start_scheduler().await?;
@@ -153,23 +156,31 @@ pub async fn serve(options: Options) -> Result<()> {
         "listening"
     );
 
-    let guard = Guard::OwnerOrToken(daemon.tokens.clone());
-    let routes = routes::router(daemon.clone());
-    let legacy = legacy_listener.map(|listener| (listener, legacy::router(routes.clone())));
-    let servers = legacy.into_iter().chain([(listener, routes)]).map(|(listener, routes)| {
-        http::serve(listener, routes, guard.clone(), daemon.shutdown.clone().cancelled_owned())
-    });
     let overdue = async {
         daemon.shutdown.cancelled().await;
         tokio::time::sleep(LAST_CALLS).await;
     };
     tokio::select! {
-        served = futures_util::future::try_join_all(servers) => drop(served?),
+        served = listeners.serve(&daemon) => served?,
         () = overdue => {}
     }
     daemon.store.close().await;
     tracing::info!("stopped; agents keep running");
     Ok(())
+}
+
+impl Daemon {
+    fn next_slot(&self, now: Timestamp) -> Timestamp {
+        let mut last = self.last_slot.lock();
+        *last = now.max(*last + Duration::from_millis(self.policy.stagger.into()));
+        *last
+    }
+}
+
+fn allow_more_files() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = current.map(|current| current.max(OPEN_FILES).min(maximum.unwrap_or(u64::MAX)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum });
 }
 
 fn shut_down_on_signals(shutdown: CancellationToken) -> Result<()> {

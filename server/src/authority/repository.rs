@@ -7,7 +7,6 @@ use std::time::Duration;
 use houmao_api::activity::AgentState;
 use houmao_api::agent::Launch;
 use houmao_api::files::{Definition, Fault, Start};
-use houmao_api::request::{RequestKind, Source};
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 
@@ -15,7 +14,6 @@ use super::Daemon;
 use super::agent::Agent;
 use super::launch::{Plan, check_name, refused};
 use super::store::agents::Record;
-use super::store::requests::NewRequest;
 use crate::agent_files::{self, AgentFile, Context, MAIN};
 use crate::http::{ApiError, ApiResult};
 use crate::provider::Provider;
@@ -236,8 +234,9 @@ impl Daemon {
             == (&before.record.launch.tool, &before.record.launch.working_directory);
         launch.resume = before.condition.conversation_id.filter(|_| occasion.resume && is_the_same);
         // A program with no profile can take its role only as its first input.
-        let has_a_file = before.record.file_id.is_some();
-        let role = launch.system_prompt.take_if(|_| has_a_file && launch.tool == "generic");
+        if before.record.file_id.is_some() && Provider::is_plain(&launch.tool) {
+            launch.first_prompt = launch.system_prompt.take();
+        }
         let plan = Plan::check(launch.clone(), &self.overrides).map_err(refused)?;
         agent
             .ask(move |dispatcher| Box::pin(dispatcher.start_again(plan, occasion.even_if_running)))
@@ -250,20 +249,15 @@ impl Daemon {
                 standing.wait_for(|standing| standing.condition.state != AgentState::Starting),
             )
             .await;
-            // A conversation that never had a turn, or has been deleted, cannot be resumed.
-            if started.is_ok_and(|standing| {
-                standing.is_ok_and(|standing| standing.condition.state == AgentState::Exited)
-            }) {
-                let plan = Plan::check(Launch { resume: None, ..launch }, &self.overrides)
-                    .map_err(refused)?;
-                agent.ask(|dispatcher| Box::pin(dispatcher.start_again(plan, false))).await?;
+            let is_lost = started.is_ok_and(|standing| {
+                standing.is_ok_and(|it| {
+                    it.condition.state == AgentState::Exited
+                        && it.condition.conversation_id.is_none()
+                })
+            });
+            if is_lost {
+                agent.ask(|dispatcher| Box::pin(dispatcher.relaunch_now())).await?;
             }
-        }
-        if let Some(role) = role {
-            agent
-                .clone()
-                .enqueue(NewRequest::new(Source::Prompt, RequestKind::Prompt, role))
-                .await?;
         }
         Ok(())
     }

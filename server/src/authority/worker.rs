@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use axum::http::HeaderMap;
+use futures_util::future::OptionFuture;
 use houmao_api::agent::{AGENT_ID_VARIABLE, MANIFEST_VARIABLE, MEMORY_VARIABLES, Manifest};
 use houmao_api::contract::Backend;
 use houmao_api::gateway::{
@@ -26,7 +27,7 @@ use super::store::agents::Record;
 use super::{Daemon, memory};
 use crate::http::{self, ApiError, ApiResult, Client};
 use crate::link::{self, Assignment, Hello, Reply, Report};
-use crate::process::Process;
+use crate::process::{Handle, Process};
 use crate::provider::Provider;
 use crate::run::{create_private_dir, write_json};
 
@@ -154,8 +155,14 @@ impl Daemon {
         let (greeted, hello) = oneshot::channel();
         self.tickets.0.lock().insert(ticket.clone(), greeted);
         let started = async {
-            self.spawn_worker(record, &ticket, insist_on_port).await?;
-            let (process, address) = hello.await?.listening.map_err(|why| anyhow!(why))?;
+            let pid = self.spawn_worker(record, &ticket, insist_on_port).await?;
+            let handle = Process::find(pid).and_then(|process| process.handle());
+            let hello = tokio::select! {
+                biased;
+                hello = hello => hello?,
+                _ = OptionFuture::from(handle.as_ref().map(Handle::ended)) => bail!("it ended as it started"),
+            };
+            let (process, address) = hello.listening.map_err(|why| anyhow!(why))?;
             let worker = Worker { client: Client::new("gateway", address), process };
             let reports = worker.client.get(link::REPORTS, HeaderMap::new()).await;
             let reports = reports.map_err(|error| anyhow!(error.problem.detail))?;
@@ -171,7 +178,7 @@ impl Daemon {
         record: &Record,
         ticket: &str,
         insist_on_port: bool,
-    ) -> Result<()> {
+    ) -> Result<i32> {
         let (run, pane) =
             record.run.as_ref().zip(record.pane()).context("the agent has no pane")?;
         // Without a session there is still evidence to settle, which a background worker can do.
@@ -220,7 +227,12 @@ impl Daemon {
                     .stdin(Stdio::null())
                     .stdout(Stdio::null())
                     .stderr(Stdio::null());
-                command.spawn().map(drop).context("cannot start the gateway")
+                Ok(command
+                    .spawn()
+                    .context("cannot start the gateway")?
+                    .id()
+                    .unwrap_or_default()
+                    .cast_signed())
             }
         }
     }

@@ -25,7 +25,7 @@ use crate::link::{
 };
 use crate::mailbox::Inbox;
 use crate::process::{Handle, Process};
-use crate::provider::{HeadlessRules, Profile, fill, is_command, with_primer};
+use crate::provider::{HeadlessRules, LimitRules, Profile, fill, is_command, with_primer};
 use crate::run::{Ear, Program, RunDir, create_private_dir, read_json, write_json, write_private};
 use crate::runner::{Order, Progress, TurnDir};
 use crate::tmux::{Pane, PaneReader};
@@ -34,6 +34,7 @@ const GRACE: Duration = Duration::from_secs(2);
 
 /// Saved before the runner hears of an order, which the next worker passes on again.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 struct Ledger {
     receipts: Receipts,
     condition: Condition,
@@ -50,6 +51,7 @@ pub struct Headless {
     run: RunDir,
     assignment: Assignment,
     rules: HeadlessRules,
+    limits: LimitRules,
     launch_arguments: Vec<String>,
     ledger: Ledger,
     saved: Ledger,
@@ -63,17 +65,16 @@ pub struct Headless {
 
 impl Driver for Headless {
     async fn start(run: &RunDir, assignment: &Assignment, outlets: Outlets) -> Result<Self> {
-        let mut ledger: Ledger =
-            if run.ledger().exists() { read_json(&run.ledger())? } else { Ledger::default() };
+        let mut ledger: Ledger = run.read_ledger(assignment.process.as_ref())?;
+        let profile = Profile::parse(&assignment.profile)?;
         if ledger.condition.evidence.is_empty() {
             ledger.condition.conversation_id.clone_from(&assignment.conversation_id);
         }
         let printing = Arc::<PaneReader>::default();
         let mut headless = Self {
             run: run.clone(),
-            rules: Profile::parse(&assignment.profile)?
-                .headless
-                .context("the profile has no `headless` table")?,
+            limits: profile.limits,
+            rules: profile.headless.context("the profile has no `headless` table")?,
             launch_arguments: read_json::<Program>(&run.program())?.args,
             saved: ledger.clone(),
             ledger,
@@ -125,7 +126,12 @@ impl Driver for Headless {
             return Ok(Ok(()));
         }
         self.act().await?;
-        if let Some(hold) = self.ledger.condition.held_by {
+        if let Some(hold) = self
+            .ledger
+            .condition
+            .held_by
+            .filter(|hold| !(*hold == Hold::Limit && content.manner.resumes))
+        {
             return Ok(Err(Refusal::Held(hold)));
         }
         let Content { kind: RequestKind::Prompt, text, manner } = content else {
@@ -169,6 +175,7 @@ impl Driver for Headless {
         self.ledger.usual_model = manner.usual_model.or(self.ledger.usual_model.take());
         self.ledger.next_is_new &= manner.chat_session.is_some();
         self.ledger.receipts.open(&request_id);
+        self.ledger.condition.limit = None;
         self.save()?;
         self.pass_on_order().map(Ok)
     }
@@ -196,6 +203,9 @@ impl Driver for Headless {
             (None, _) => (AgentState::Exited, Some(Hold::NotRunning), "its runner has ended"),
             (_, Some(_)) => {
                 (AgentState::Working, Some(Hold::Working), "a turn's process is running")
+            }
+            (_, None) if let Some(limit) = &self.ledger.condition.limit => {
+                (AgentState::Limited, Some(Hold::Limit), limit.evidence())
             }
             (_, None) => (AgentState::Ready, None, "no turn is running"),
         };
@@ -301,6 +311,7 @@ impl Headless {
             turn_id: Some(id.clone()),
             updated_at_utc: Some(at),
         };
+        ledger.condition.limit = self.limits.behind(&ending, at);
         ledger.receipts.end(&id, ending, at);
         ledger.order = None;
     }

@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 
 use self::driver::{Driver, Handle, Outlets};
 use self::routes::Shared;
-use crate::access::Guard;
+use crate::access::{Admits, Guard, Sites};
 use crate::http::{self, Client};
 use crate::link::{self, Assignment, Hello};
 use crate::mailbox::Mailbox;
@@ -84,8 +84,13 @@ async fn work_as<D: Driver>(run: RunDir, assignment: Assignment) -> Result<()> {
         &driver,
         Shared { driver: Handle { mailbox, outlets }, daemon: daemon.clone(), status },
     );
+    let app = http::guarded(
+        routes,
+        axum::Router::new(),
+        Guard { admits: Admits::OwnerOnly, sites: Sites::default() },
+    );
     tokio::select! {
-        served = http::serve(listener, routes, Guard::OwnerOnly, std::future::pending()) => Ok(served?),
+        served = http::serve(listener, app, std::future::pending()) => Ok(served?),
         driven = driver.drive(inbox) => driven,
     }
 }

@@ -120,17 +120,19 @@ impl ComposerRules {
 
     /// Whether the conversation ends in work, and how else it ends.
     pub(super) fn end_of(&self, conversation: &[Row]) -> (bool, Option<Mark>) {
-        let newest = conversation
-            .iter()
-            .rev()
-            .find(|row| self.begins_entry(&row.text))
-            .map_or("", |row| &row.text);
+        let start = conversation.iter().rposition(|row| self.begins_entry(&row.text));
+        let entry = &conversation[start.unwrap_or(conversation.len())..];
+        let newest = entry.first().map_or("", |row| &row.text);
         let is = |rule| Pattern::matches(rule, newest);
         let mark = match () {
             () if is(&self.interrupted) => Some(Mark::Interrupted),
-            () if is(&self.failed) => Some(Mark::Failed(
-                newest.trim_start_matches(|c: char| !c.is_ascii_graphic()).into(),
-            )),
+            () if is(&self.failed) => {
+                // An error can be wrapped over several rows.
+                let rows =
+                    entry.iter().map(|row| row.text.trim()).take_while(|row| !row.is_empty());
+                let error = Vec::from_iter(rows).join(" ");
+                Some(Mark::Failed(error.trim_start_matches(|c: char| !c.is_ascii_graphic()).into()))
+            }
             () => is(&self.done).then_some(Mark::Done),
         };
         (is(&self.working), mark)

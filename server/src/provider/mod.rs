@@ -11,6 +11,7 @@ mod events;
 mod fingerprint;
 mod gemini;
 mod headless;
+mod limits;
 mod menu;
 mod opencode;
 mod paste;
@@ -28,6 +29,7 @@ pub use headless::{HeadlessRules, fill};
 use houmao_api::Timestamp;
 use houmao_api::agent::Launch;
 use houmao_api::request::TokenUse;
+pub use limits::{LimitRules, limit_of_dialog, reset_time};
 pub use menu::{Reply, choose};
 pub use paste::{Paste, check_prompt, is_command, with_primer};
 pub use profile::Profile;
@@ -75,6 +77,11 @@ impl Provider {
             .into_iter()
             .find(|tool| name.contains(tool))
             .and_then(Self::of_program)
+    }
+
+    /// Whether it is any program that reads lines, and not a CLI that we know.
+    pub fn is_plain(tool: &str) -> bool {
+        tool == "generic"
     }
 
     pub fn named(tool: &str) -> Result<&'static Self> {

@@ -7,7 +7,7 @@ const [houmaod, run] = ["houmaod", "RUN"];
  * @typedef {{type: string, text?: string, synthetic?: boolean, messageID?: string, reason?: string, cost?: number,
  *   tokens?: {input: number, output: number, reasoning: number, cache: {read: number, write: number}}}} Part
  * @typedef {{name: string, data?: {message?: string}}} Failure
- * @typedef {{sessionID: string, part?: Part, error?: Failure, info?: {id: string, parentID?: string}}} Properties
+ * @typedef {{sessionID: string, part?: Part, error?: Failure, info?: {id: string, parentID?: string, error?: Failure}}} Properties
  * @typedef {{prompt?: string, answer?: string, error?: Failure, begun?: boolean, steps: Part[]}} Turn
  */
 
@@ -58,7 +58,8 @@ export const HoumaoPair = async () => {
       if (type === "session.created" && info?.parentID) subagents.add(info.id);
       const turn = turns.get(sessionID);
       if (!turn) return;
-      if (type === "session.error") turn.error = error;
+      // When its retries run out, only the reply carries the error.
+      turn.error = (type === "session.error" ? error : info?.parentID === turn.prompt ? info?.error : null) ?? turn.error;
       if (part?.type === "step-finish") turn.steps.push(part);
       if (part?.type === "text" && part.messageID !== turn.prompt) turn.answer = part.text;
       if (info?.parentID && info.parentID === turn.prompt) turn.begun = true;

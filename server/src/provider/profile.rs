@@ -9,7 +9,7 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use super::composer::ComposerRules;
-use super::{HeadlessRules, PROVIDERS, Provider, Signal};
+use super::{HeadlessRules, LimitRules, PROVIDERS, Provider, Signal};
 use crate::keys::Keys;
 use crate::run::HookKind;
 
@@ -41,6 +41,9 @@ pub struct Profile {
     /// The arguments that resume a conversation in the TUI. `{}` is its id.
     #[serde(default)]
     pub resume: Vec<String>,
+    /// A pattern for the CLI's last words when that conversation does not exist.
+    lost_conversation: Option<String>,
+    pub limits: LimitRules,
     /// Words of the choice that declines the `model_upgrade` dialog.
     pub keep_model_choice: Option<String>,
     /// Words of the choice that accepts the `trust` dialog.
@@ -106,6 +109,12 @@ impl Profile {
         Ok(toml::from_str(source)?)
     }
 
+    pub fn has_lost_the_conversation(&self, last_words: &str) -> bool {
+        let pattern =
+            self.lost_conversation.as_deref().and_then(|pattern| Regex::new(pattern).ok());
+        pattern.is_some_and(|pattern| pattern.is_match(last_words))
+    }
+
     /// What an operating-system command that the CLI printed says of its state.
     pub fn signal(&self, osc: &str) -> Option<Signal> {
         let Some(("0" | "2", title)) = osc.split_once(';') else { return Signal::from_osc(osc) };
@@ -137,7 +146,8 @@ impl Provider {
     }
 
     fn table(&self, overrides: &Path) -> Result<Table> {
-        let mut table: Table = self.built_in_profile.parse()?;
+        let mut table: Table = include_str!("profiles/common.toml").parse()?;
+        overlay(&mut table, self.built_in_profile.parse()?);
         let path = overrides.join(self.name).with_extension("toml");
         if path.exists() {
             let read = || anyhow::Ok(std::fs::read_to_string(&path)?.parse()?);

@@ -14,6 +14,8 @@ pub const UNNAMED_MENU: &str = "menu";
 const DIALOG_ROWS: usize = 30;
 /// How near the end of a plain program's output a dialog or a sign of work has to be.
 const LIVE_ROWS: usize = 12;
+/// How far above the input box a CLI says what it is doing.
+const STATUS_ROWS: usize = 2;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Composer {
@@ -50,6 +52,8 @@ pub enum Mark {
 pub struct View {
     pub surface: Surface,
     pub busy: bool,
+    /// The CLI is waiting out a limit by itself.
+    pub retrying: bool,
     pub mark: Option<Mark>,
     /// A hash of the conversation, without the input box and the status rows below it.
     pub conversation: u64,
@@ -68,11 +72,14 @@ impl Profile {
         };
         let (above, below) = (&screen.rows[..frame.top], &screen.rows[frame.below..]);
         let (is_working, mark) = rules.end_of(above);
+        let busy = is_working || self.shows_work(below);
+        let status_rows = above.iter().rev().filter(|row| !row.text.is_empty()).take(STATUS_ROWS);
         View {
             surface: self
                 .dialog(below)
                 .map_or_else(|| Surface::Composer(rules.read(screen, &frame)), Surface::Dialog),
-            busy: is_working || self.shows_work(below),
+            busy,
+            retrying: busy && status_rows.chain(below).any(|row| self.limits.is_retry(&row.text)),
             mark,
             conversation: hash(&(above, screen.history_size)),
             line: None,
@@ -101,6 +108,7 @@ impl Profile {
             surface,
             // A program that shows a prompt when it waits is at work while it shows none.
             busy: self.shows_work(live) || (line.is_empty() && shows_a_prompt),
+            retrying: false,
             mark: None,
             conversation: hash(&(&screen.rows, screen.history_size, screen.cursor_row)),
             line: Some(line.into()),

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 /// Variables that tmux sets for the pane.
 const TERMINAL: [&str; 5] = ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE"];
 
-/// Variables by which a CLI concludes that it runs inside another agent or terminal.
-const NESTING_MARKERS: [&str; 18] = [
+/// Variables by which a CLI concludes that it runs inside another agent or terminal, and
+/// those that are for the daemon alone.
+const NESTING_MARKERS: [&str; 19] = [
     "CLAUDECODE",
     "CLAUDE_CODE_ENTRYPOINT",
     "CLAUDE_CODE_SESSION_ID",
@@ -27,6 +28,7 @@ const NESTING_MARKERS: [&str; 18] = [
     "HOUMAO_AGENT_ID",
     "HOUMAO_MANIFEST_PATH",
     "HOUMAO_TOKEN",
+    "HOUMAO_WEBHOOK_URL",
     "HOUMAO_PAIR_URL",
     "HOUMAO_PAIR_PORT",
     "COLUMNS",

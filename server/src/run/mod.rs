@@ -16,6 +16,8 @@ pub use hook::{Hook, HookEvent, HookKind, HookLog, Transcript, record_hook};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::process::Process;
+
 /// The folder of one launch. What is in it outlives the daemon and the worker.
 #[derive(Debug, Clone)]
 pub struct RunDir(pub PathBuf);
@@ -54,6 +56,16 @@ impl RunDir {
     /// What the worker knew before its last keystroke.
     pub fn ledger(&self) -> PathBuf {
         self.0.join("ledger.json")
+    }
+
+    /// A power cut can leave the ledger empty or torn, but leaves no agent to type into.
+    pub fn read_ledger<T: DeserializeOwned + Default>(&self, agent: Option<&Process>) -> Result<T> {
+        match read_json(&self.ledger()) {
+            Err(_) if !self.ledger().exists() || agent.and_then(Process::handle).is_none() => {
+                Ok(T::default())
+            }
+            read => read,
+        }
     }
 
     /// Locked by the one worker that may type.

@@ -1,67 +1,63 @@
 //! A control-mode client: commands and pane output over one pipe, with no process per command.
 
-use std::process::Stdio;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin};
+use tokio::net::unix::OwnedWriteHalf;
 use tokio::sync::mpsc;
+use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::Tmux;
+use super::greeting::greet;
 use super::wire::{Message, Parser};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Control {
-    _client: Child,
-    commands: ChildStdin,
+    commands: OwnedWriteHalf,
     replies: mpsc::UnboundedReceiver<Result<String, String>>,
     sentinel: String,
 }
 
 impl Control {
     /// Attaches to a session. `notify` gets all but replies, and `None` when the client has ended.
-    pub fn attach(
-        server: &Tmux,
+    pub async fn attach(
+        server: &Path,
         session_id: &str,
         mut notify: impl FnMut(Option<Message>) + Send + 'static,
     ) -> Result<Self> {
-        let mut client = server
-            .command()
-            .args(["-C", "attach-session", "-E", "-f", "ignore-size", "-t", session_id])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::null())
-            .spawn()?;
-        let commands = client.stdin.take().context("no pipe to tmux")?;
-        let mut lines =
-            BufReader::new(client.stdout.take().context("no pipe from tmux")?).split(b'\n');
+        let arguments = ["-C", "attach-session", "-E", "-f", "ignore-size", "-t", session_id];
+        let (line, stream) =
+            timeout(PATIENCE, greet(server, &arguments)).await.context("tmux did not answer")??;
+        let (output, commands) = stream.into_split();
         let (reply, replies) = mpsc::unbounded_channel();
         tokio::spawn(async move {
-            let mut parser = Parser::default();
-            while let Ok(Some(line)) = lines.next_segment().await {
-                match parser.push(&line) {
-                    Some(Message::Reply(text)) => drop(reply.send(text)),
-                    Some(message) => notify(Some(message)),
-                    None => {}
+            let (mut parser, mut lines) = (Parser::default(), BufReader::new(output).split(b'\n'));
+            let reading = async {
+                while let Ok(Some(line)) = lines.next_segment().await {
+                    match parser.push(&line) {
+                        Some(Message::Reply(text)) => drop(reply.send(text)),
+                        Some(message) => notify(Some(message)),
+                        None => {}
+                    }
                 }
+            };
+            tokio::select! {
+                () = reading => {}
+                () = line.dismissed() => {}
+                () = reply.closed() => return,
             }
             notify(None);
         });
-        Ok(Self {
-            _client: client,
-            commands,
-            replies,
-            sentinel: Uuid::new_v4().simple().to_string(),
-        })
+        Ok(Self { commands, replies, sentinel: Uuid::new_v4().simple().to_string() })
     }
 
     /// Runs one line of commands and returns what they printed. After an error the connection may
     /// be out of step, and should be dropped.
     pub async fn run(&mut self, line: &str) -> Result<String> {
-        tokio::time::timeout(PATIENCE, self.exchange(line)).await.context("tmux did not answer")?
+        timeout(PATIENCE, self.exchange(line)).await.context("tmux did not answer")?
     }
 
     async fn exchange(&mut self, line: &str) -> Result<String> {

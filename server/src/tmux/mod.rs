@@ -2,6 +2,8 @@
 //! person can rename or move anything, and a new tmux server reuses ids.
 
 mod control;
+mod fate;
+mod greeting;
 mod layout;
 mod pane;
 mod screen;
@@ -10,6 +12,7 @@ mod wire;
 
 use std::path::PathBuf;
 
+pub use fate::Fate;
 pub use layout::check_panes;
 pub use pane::{Glance, Pane, PaneNews, PaneReader};
 pub use screen::{Row, Screen};

@@ -73,7 +73,7 @@ impl Pane {
         let Some(session_id) = self.address.session_id().await? else { return Ok(false) };
         let (reader, ours) = (self.reader.clone(), self.address.pane_id.clone());
         let mut terminal = vte::Parser::new();
-        let mut control = Control::attach(&self.address.server(), &session_id, move |message| {
+        let mut control = Control::attach(&self.address.socket, &session_id, move |message| {
             match message {
                 Some(Message::Output { pane_id, .. }) if pane_id != ours => return,
                 Some(Message::Output { bytes, .. }) => {
@@ -82,7 +82,8 @@ impl Pane {
                 _ => {}
             }
             reader.arrived.notify_one();
-        })?;
+        })
+        .await?;
         let usage = control.run("list-commands paste-buffer").await?;
         let flags = usage.split_once("[-").and_then(|(_, rest)| rest.split(']').next());
         self.verbatim = if flags.is_some_and(|flags| flags.contains('S')) { "-S" } else { "" };

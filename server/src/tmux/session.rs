@@ -46,7 +46,7 @@ impl Tmux {
         command
     }
 
-    /// Starts `program` in a new session, and returns its pane and pid. The session gets the first
+    /// Starts `program` in a new session, and returns its pane, its pid and the server's. The session gets the first
     /// of `names` that is free, or else the last with a number.
     pub async fn new_session(
         &self,
@@ -55,7 +55,7 @@ impl Tmux {
         directory: &Path,
         variables: &[(&str, String)],
         program: &[&OsStr],
-    ) -> Result<(PaneAddress, i32)> {
+    ) -> Result<(PaneAddress, i32, i32)> {
         let name = names.last().context("a session needs a name")?;
         for session_name in
             names.iter().cloned().chain((2..100).map(|number| format!("{name}-{number}")))
@@ -78,7 +78,7 @@ impl Tmux {
                         ROWS,
                     ])
                     .args(variables.iter().map(|(name, value)| format!("-e{name}={value}")))
-                    .args(["-P", "-F", "#{pane_id} #{pane_pid} #{socket_path}", "--"])
+                    .args(["-P", "-F", "#{pane_id} #{pane_pid} #{pid} #{socket_path}", "--"])
                     .args(program)
                     .args([";", "set-option", "-p", "-t", &target, TAG_OPTION, tag])
                     .args([";", "set-option", "-p", "-t", &target, "remain-on-exit", "on"])
@@ -96,10 +96,10 @@ impl Tmux {
                 Err(error) if says(&error, &["duplicate session"]) => continue,
                 reply => reply?,
             };
-            let [pane_id, pid, socket] = fields(&reply)?;
+            let [pane_id, pid, server, socket] = fields(&reply)?;
             let (pane_id, tag) = (pane_id.into(), tag.into());
             let pane = PaneAddress { socket: socket.into(), session_name, pane_id, tag };
-            return Ok((pane, pid.parse()?));
+            return Ok((pane, pid.parse()?, server.parse()?));
         }
         bail!("tmux has too many sessions named {name}")
     }
@@ -210,16 +210,17 @@ impl PaneAddress {
     }
 
     /// Starts `program` in a window at the end of the session. It closes when the program ends.
+    /// Returns its pid.
     pub async fn open_window(
         &self,
         session_id: &str,
         name: &str,
         program: &[&OsStr],
-    ) -> Result<()> {
+    ) -> Result<i32> {
         let last = format!("{session_id}:{{end}}");
         let mut command = self.server().command();
         command
-            .args(["new-window", "-d", "-a", "-t", &last, "-n", name])
+            .args(["new-window", "-d", "-a", "-t", &last, "-n", name, "-P", "-F", "#{pane_pid}"])
             .arg("--")
             .args(program)
             .args([
@@ -232,7 +233,7 @@ impl PaneAddress {
                 &format!("{}-{name}", self.tag),
             ])
             .args([";", "set-option", "-p", "-t", &last, "remain-on-exit", "off"]);
-        output(command).await.map(drop)
+        Ok(output(command).await?.trim().parse()?)
     }
 }
 

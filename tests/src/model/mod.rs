@@ -9,6 +9,7 @@
 //! | `@@stall` | the text, and the end of the stream only after [`Model::release`] |
 //! | `@@run SHELL` | one shell tool call, then `ran: ` and its output |
 //! | `@@fail CODE` | that HTTP status |
+//! | `@@resets TIME` | makes that a usage limit, as Codex knows one, until a Unix time |
 //! | `@@tokens N` | reports that many input tokens |
 
 mod anthropic;
@@ -175,7 +176,11 @@ async fn respond(State(shared): State<Arc<Shared>>, uri: Uri, body: Bytes) -> Re
             429 => "rate_limit_error",
             _ => "api_error",
         };
-        let error = json!({"error": {"type": kind, "code": status, "message": "scripted failure"}});
+        let mut error =
+            json!({"error": {"type": kind, "code": status, "message": "scripted failure"}});
+        if let Some(time) = script.get("resets") {
+            error["error"] = json!({"type": "usage_limit_reached", "plan_type": "plus", "resets_at": time.parse::<u64>().unwrap()});
+        }
         return (StatusCode::from_u16(status).unwrap(), Json(error)).into_response();
     }
     if body["stream"] != true && !uri.path().contains(":stream") {

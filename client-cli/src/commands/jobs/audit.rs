@@ -55,7 +55,7 @@ pub struct Trace {
     hb_id: Option<String>,
     /// How many rows to show, up to 5000
     #[arg(long, default_value_t = 20)]
-    limit: usize,
+    limit: u32,
 }
 
 impl Trace {

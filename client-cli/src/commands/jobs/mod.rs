@@ -12,7 +12,6 @@ use houmao_api::job::{
 use super::fleet::variables_of_all_files;
 use crate::daemon::{Address, Daemon, persist};
 use crate::output::{Output, brief, distance};
-use crate::repository;
 use crate::target::Target;
 
 #[derive(clap::Subcommand)]
@@ -134,8 +133,7 @@ impl Common {
                     (_, true) => Runner::Nobody,
                     _ => Runner::Daemon,
                 };
-                let env =
-                    Some(variables_of_all_files(&daemon)?).filter(|_| address.pair_url.is_none());
+                let env = variables_of_all_files(&daemon)?;
                 sync(&daemon, &SyncJobs { env, runner, remove_crontab, dry_run }, out)
             }
             Self::History { name, job, limit, before } => {
@@ -239,9 +237,7 @@ fn sync(daemon: &Daemon, order: &SyncJobs, out: Output) -> Result<()> {
 fn run(name: String, order: RunJob, address: &Address, out: Output) -> Result<()> {
     let target = Target::named(address, name)?;
     let definition: Option<Definition> = target.get("/definition")?;
-    let env = definition
-        .filter(|_| address.pair_url.is_none())
-        .map(|file| repository::variables(file.variables));
+    let env = definition.and_then(|file| target.daemon.variables(file.variables));
     let mut run: JobRun = target.post("/job-runs", RunJob { env, ..order })?;
     let spinner = out.spinner().with_message(format!("{} is running {}", run.agent_name, run.job));
     while run.state == RunState::Running {

@@ -98,15 +98,15 @@ impl Command {
         .map_err(|why| {
             bad_usage(format!("A timer runs a houmao command, and this is not one.\n{why}"))
         })?;
-        let is_local = address.pair_url.is_none();
+        let env = variables_of_all_files(&daemon)?;
         let new = NewTimer {
             delay,
             command_args,
             working_directory: std::env::current_dir()
                 .ok()
-                .filter(|_| is_local)
+                .filter(|_| env.is_some())
                 .map(|path| path.display().to_string()),
-            env: Some(variables_of_all_files(&daemon)?).filter(|_| is_local),
+            env,
         };
         let timer: Timer = daemon.post("/houmao/timers", new)?;
         out.say(&timer, &format!("Timer {} fires at {:.0}.", timer.timer_id, timer.run_at.0))

@@ -170,6 +170,7 @@ impl Dispatcher {
     pub(super) async fn start_over(&mut self, error: &anyhow::Error) {
         let name = self.agent.standing().record.name.clone();
         self.release_worker().await;
+        self.daemon.counters.gateway_replacements.inc();
         self.backoff = match self.attached_at.elapsed() >= SOUND_AFTER + self.backoff {
             true => Duration::ZERO,
             false => (self.backoff * 2).clamp(FIRST_BACKOFF, LONGEST_BACKOFF),

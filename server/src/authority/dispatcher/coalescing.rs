@@ -4,7 +4,7 @@ use anyhow::Result;
 use houmao_api::request::{Delivery, RequestKind, RequestState};
 use sqlx::SqliteConnection;
 
-use crate::authority::store::requests::{self, Claimed, Progress};
+use crate::authority::store::requests::{self, Claimed, Progress, Queue};
 use crate::link::Ending;
 
 /// Weakest first.
@@ -18,15 +18,15 @@ fn strength(text: &str) -> Option<usize> {
 /// ids of the requests that were coalesced into it.
 pub async fn claim(
     database: &mut SqliteConnection,
-    agent_id: &str,
+    queue: &Queue,
 ) -> Result<Option<(Claimed, Vec<String>)>> {
-    let Some(mut survivor) = requests::claim(database, agent_id).await? else { return Ok(None) };
+    let Some(mut survivor) = requests::claim(database, queue).await? else { return Ok(None) };
     let mut coalesced = Vec::new();
     while let Some(strongest) =
         strength(&survivor.content.text).filter(|_| survivor.content.kind == RequestKind::Prompt)
         && let Some(next) =
-            requests::next_text(database, agent_id).await?.as_deref().and_then(strength)
-        && let Some(mut other) = requests::claim(database, agent_id).await?
+            requests::next_text(database, queue).await?.as_deref().and_then(strength)
+        && let Some(mut other) = requests::claim(database, queue).await?
     {
         if next >= strongest {
             std::mem::swap(&mut survivor, &mut other);

@@ -8,7 +8,7 @@ use houmao_api::request::{Delivery, RequestKind, RequestState, Source};
 
 use super::{Dispatcher, coalescing};
 use crate::authority::sources::{self, Due};
-use crate::authority::store::requests::{self, Claimed, Inserted, NewRequest, Progress};
+use crate::authority::store::requests::{self, Claimed, Inserted, NewRequest, Progress, Queue};
 use crate::http::{ApiError, ApiResult};
 use crate::link::{self, Ending, Interruption, Refusal, Submission};
 
@@ -28,7 +28,7 @@ fn refusal_error(refusal: &Refusal) -> ApiError {
 
 impl Dispatcher {
     /// Whether the agent's standing reflects all that the worker has been asked.
-    fn is_up_to_date(&self) -> bool {
+    pub(super) fn is_up_to_date(&self) -> bool {
         self.reports.is_some() && self.revision >= self.awaited_revision
     }
 
@@ -38,11 +38,12 @@ impl Dispatcher {
     }
 
     pub(super) async fn deliver_next(&mut self) -> Result<()> {
-        let id = self.agent.id.clone();
+        let queue =
+            Queue { agent_id: self.agent.id.clone(), is_paused: self.agent.standing().is_paused() };
         let claim = self
             .daemon
             .store
-            .write(|database| Box::pin(async move { coalescing::claim(database, &id).await }));
+            .write(|database| Box::pin(async move { coalescing::claim(database, &queue).await }));
         let Some((claimed, coalesced)) = claim.await? else {
             self.has_work = false;
             return Ok(());
@@ -67,10 +68,9 @@ impl Dispatcher {
             standing.is_free() && standing.queued == 0,
             standing.condition.held_by == Some(Hold::Dialog),
         );
-        let upcoming = self
-            .upcoming
-            .as_ref()
-            .filter(|_| self.is_up_to_date() && !standing.record.gateway.detached)?;
+        let upcoming = self.upcoming.as_ref().filter(|_| {
+            self.is_up_to_date() && !standing.record.gateway.detached && !standing.is_paused()
+        })?;
         upcoming
             .iter()
             .filter(|due| is_idle || (in_a_dialog && due.despite_dialog))
@@ -89,7 +89,7 @@ impl Dispatcher {
     }
 
     /// `dequeued` is how many requests claiming this one took off the queue.
-    async fn submit(
+    pub(super) async fn submit(
         &mut self,
         claimed: Claimed,
         dequeued: u32,
@@ -107,7 +107,10 @@ impl Dispatcher {
         let reply = worker.call::<Result<(), Refusal>>(link::SUBMIT, &submission).await;
         let reply = reply.map_err(|error| anyhow!(error.problem.detail))?;
         self.awaited_revision = reply.revision;
-        let Err(refusal) = reply.value else { return Ok(None) };
+        let Err(refusal) = reply.value else {
+            (self.has_delivered, self.vigil.waiting_since) = (true, None);
+            return Ok(None);
+        };
         let progress = if request.source.queues() && !matches!(refusal, Refusal::Impossible(_)) {
             Progress::to(&request.id, RequestState::Queued)
         } else {
@@ -123,6 +126,16 @@ impl Dispatcher {
             return Ok(None);
         }
         requests::earlier(&mut *self.daemon.store.reader().await?, &self.agent.id, new).await
+    }
+
+    pub(super) async fn store_claimed(&mut self, new: NewRequest) -> Result<Claimed> {
+        let agent_id = self.agent.id.clone();
+        self.daemon
+            .store
+            .write(|database| {
+                Box::pin(async move { requests::insert_claimed(database, &agent_id, new).await })
+            })
+            .await
     }
 
     /// Delivers a prompt now, or refuses where a queued one would wait.
@@ -141,11 +154,7 @@ impl Dispatcher {
         if let Some(refusal) = self.foreseeable_refusal(admission).filter(|_| !completes_draft) {
             return Err(refusal_error(&refusal));
         }
-        let agent_id = self.agent.id.clone();
-        let insert = self.daemon.store.write(|database| {
-            Box::pin(async move { requests::insert_claimed(database, &agent_id, new).await })
-        });
-        let claimed = insert.await?;
+        let claimed = self.store_claimed(new).await?;
         let (id, queues) = (claimed.active.id.clone(), claimed.active.source.queues());
         match self.submit(claimed, 0, admission).await {
             Ok(Some(refusal)) if !queues => return Err(refusal_error(&refusal)),
@@ -226,7 +235,8 @@ impl Dispatcher {
     pub async fn give_up_if_exited(&mut self, id: String) -> ApiResult<bool> {
         let ending =
             Ending::new(RequestState::Failed, "The agent exited before it could take this.");
-        Ok(!self.state().is_running() && self.withdraw(id, ending).await?)
+        let is_gone = !self.agent.standing().is_expected_to_run();
+        Ok(is_gone && self.withdraw(id, ending).await?)
     }
 
     /// Has the worker do something, and returns once its effect shows in the agent's standing.

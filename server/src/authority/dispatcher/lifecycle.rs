@@ -5,10 +5,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
+use houmao_api::Timestamp;
 use houmao_api::activity::{AgentState, Condition};
 use houmao_api::agent::Launch;
 use houmao_api::attach::{GATEWAY_VARIABLES, GatewaySettings};
-use houmao_api::request::{Delivery, RequestState};
+use houmao_api::request::{Delivery, RequestKind, RequestState, Source};
 use tokio::time::Instant;
 
 use super::{Dispatcher, condition};
@@ -17,10 +18,11 @@ use crate::authority::adoption::Foundling;
 use crate::authority::launch::{Plan, refused};
 use crate::authority::post_office::bounce;
 use crate::authority::store::agents::{self, Record, Run};
-use crate::authority::store::requests::{self, Progress};
+use crate::authority::store::requests::{self, NewRequest, Progress};
 use crate::http::{ApiError, ApiResult};
 use crate::link::Ending;
 use crate::process::Process;
+use crate::run::read_json;
 use crate::tmux::PaneAddress;
 
 /// How long an agent's processes get to end by themselves.
@@ -34,7 +36,11 @@ impl Dispatcher {
             (None, _) | (Some(_), AgentState::Exited) => Ok(()),
             (Some(_), AgentState::Stopped) => self.tear_down().await,
             (Some(Run { pane: None, .. }), _) => {
-                self.mark_stopped("its launch was cut short").await
+                let mut care = self.agent.standing().care.clone();
+                care.plan_relaunch(Timestamp::now(), false);
+                self.save_care(care).await?;
+                self.end_run(condition(AgentState::Exited, "its launch was cut short"), STOPPED)
+                    .await
             }
             (Some(_), _) => {
                 self.tend_worker_at = Some(Instant::now());
@@ -148,7 +154,7 @@ impl Dispatcher {
         Ok(record)
     }
 
-    async fn start(&mut self, plan: Plan, before: Record) -> ApiResult<()> {
+    pub(super) async fn start(&mut self, plan: Plan, before: Record) -> ApiResult<()> {
         let (daemon, launch, token) = (self.daemon.clone(), plan.launch.clone(), new_token());
         let mut run = Run::new(&token);
         let folder = daemon.state.run(&before.id, &run.id);
@@ -167,7 +173,8 @@ impl Dispatcher {
         let variables = daemon.identity_variables(&record.id);
         let created =
             daemon.tmux.new_session(&session, &run.id, directory, &variables, &program).await;
-        let (pane, pid) = created.map_err(|error| ApiError::unavailable(format!("{error:#}.")))?;
+        let (pane, pid, server) =
+            created.map_err(|error| ApiError::unavailable(format!("{error:#}.")))?;
         tracing::info!(
             agent = record.name,
             tool = record.launch.tool,
@@ -175,10 +182,17 @@ impl Dispatcher {
             pid,
             "launched"
         );
-        (run.pane, run.process) = (Some(pane.clone()), Process::find(pid));
+        (run.pane, run.process, run.tmux_server) =
+            (Some(pane.clone()), Process::find(pid), Process::find(server));
         self.save_record(Record { run: Some(run), ..record.clone() }).await?;
         if let Some(panes) = &record.launch.tmux {
             pane.arrange(panes, directory).await?;
+        }
+        if let Some(text) = record.launch.first_prompt {
+            self.agent
+                .clone()
+                .enqueue(NewRequest::new(Source::Prompt, RequestKind::Prompt, text))
+                .await?;
         }
         self.worker().await.map(drop)
     }
@@ -208,7 +222,7 @@ impl Dispatcher {
 
     /// Returns whether there was anything to stop.
     pub async fn stop(&mut self) -> ApiResult<bool> {
-        if self.record().run.is_none() {
+        if self.record().run.is_none() && self.state() == AgentState::Stopped {
             return Ok(false);
         }
         self.mark_stopped("it was stopped on request").await?;
@@ -241,10 +255,9 @@ impl Dispatcher {
     /// Ends what is left of the last launch. A stopped agent's queue goes with it.
     async fn tear_down(&mut self) -> Result<()> {
         let mut record = self.record();
-        let Some(run) = record.run.take() else { return Ok(()) };
         self.release_worker().await;
         self.tend_worker_at = None;
-        if self.state() == AgentState::Stopped {
+        if self.state() == AgentState::Stopped && self.agent.exists() {
             let id = record.id.clone();
             let cancel = self.daemon.store.write(|database| {
                 Box::pin(async move {
@@ -262,6 +275,7 @@ impl Dispatcher {
             let _ = self.agent.changes.send(None);
         }
 
+        let Some(run) = record.run.take() else { return Ok(()) };
         if let Some(pane) = run.pane.as_ref().filter(|_| record.adopted) {
             let ours: Vec<_> = GATEWAY_VARIABLES
                 .into_iter()
@@ -275,7 +289,11 @@ impl Dispatcher {
             }
         }
         // Listed first: once a parent has ended, nothing ties its children to it.
-        let family = run.process.as_ref().map(Process::family).unwrap_or_default();
+        let mut family = run.process.as_ref().map(Process::family).unwrap_or_default();
+        // An earlier daemon's worker may still be there.
+        family.extend(
+            read_json::<Process>(&self.daemon.state.run(&record.id, &run.id).worker_lock()).ok(),
+        );
         let tmux = run.pane.as_ref().map_or_else(|| self.daemon.tmux.clone(), |pane| pane.server());
         let closed = tmux.kill_tagged(&run.id).await;
         Process::end_all(&family, GRACE).await;

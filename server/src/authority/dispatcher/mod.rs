@@ -5,7 +5,9 @@ mod attachment;
 mod coalescing;
 mod delivery;
 mod lifecycle;
+mod relaunch;
 mod settlement;
+mod vigil;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,11 +18,12 @@ use houmao_api::activity::{AgentState, Condition, Hold};
 use tokio::time::{Instant, sleep_until};
 
 pub use self::attachment::check_attach;
+use self::vigil::Vigil;
 use super::agent::Agent;
 use super::sources::Due;
 use super::store::agents::Record;
 use super::worker::Reports;
-use super::{Daemon, wait_until};
+use super::{Daemon, PAUSE_AFTER_ERROR, wait_until};
 use crate::link::Report;
 use crate::mailbox::Inbox;
 
@@ -41,6 +44,8 @@ pub struct Dispatcher {
     tend_worker_at: Option<Instant>,
     attached_at: Instant,
     backoff: Duration,
+    has_delivered: bool,
+    vigil: Vigil,
     removed: bool,
 }
 
@@ -74,6 +79,8 @@ impl Dispatcher {
             tend_worker_at: None,
             attached_at: Instant::now(),
             backoff: Duration::ZERO,
+            has_delivered: false,
+            vigil: Vigil::default(),
             removed: false,
         }
     }
@@ -84,6 +91,10 @@ impl Dispatcher {
             if let Err(error) = outcome {
                 self.start_over(&error).await;
             }
+            let review_at = self.review().await.unwrap_or_else(|error| {
+                tracing::error!(error = format!("{error:#}"), "cannot review an agent");
+                Some(Timestamp::now() + PAUSE_AFTER_ERROR)
+            });
             let (tend_at, may_deliver, due) =
                 (self.tend_worker_at, self.may_deliver(), self.next_due());
             outcome = tokio::select! {
@@ -110,6 +121,7 @@ impl Dispatcher {
                 }
                 () = std::future::ready(()), if self.upcoming.is_none() && self.reports.is_some() => self.read_upcoming().await,
                 Some(due) = async { wait_until(due.map(|due| due.at)).await; due } => self.deliver_due(due).await,
+                () = wait_until(review_at) => self.act_if_due().await,
             };
         }
     }

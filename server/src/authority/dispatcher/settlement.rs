@@ -50,7 +50,13 @@ fn without_receipt(request: &Active, agent_is_running: bool) -> Progress {
 impl Dispatcher {
     /// `is_first` marks a worker's first report, which has all its receipts.
     pub(super) async fn store_report(&mut self, report: Report, is_first: bool) -> Result<()> {
-        let Report { revision, condition, last_turn, receipts } = report;
+        let Report { revision, mut condition, last_turn, receipts } = report;
+        if self.state().is_running() && !condition.state.is_running() {
+            self.examine_exit(&mut condition, &last_turn).await?;
+        } else if !condition.state.is_running() {
+            // It may have turned out to be lost.
+            condition.conversation_id.clone_from(&self.agent.standing().condition.conversation_id);
+        }
         let (active, is_running) =
             (self.agent.standing().active.clone(), condition.state.is_running());
         let unmentioned =
@@ -96,7 +102,16 @@ impl Dispatcher {
             it.source.is_automatic() && changes.iter().any(|change| change.id == it.id)
         });
         self.upcoming.take_if(|_| !automatic.is_empty());
-        let write = self.daemon.store.write(|database| {
+        let has_tokens = changes.iter().any(|it| it.tokens.is_some())
+            || late.iter().any(|it| it.tokens.is_some());
+        let is_doubtful = |it: &Progress| {
+            it.state == RequestState::Failed && it.delivery == Delivery::Unconfirmed
+        };
+        self.vigil.knows_history &= automatic.is_empty()
+            && late.is_empty()
+            && self.vigil.doubtful.is_none()
+            && !changes.iter().any(is_doubtful);
+        let write = self.daemon.store.write(move |database| {
             Box::pin(async move {
                 for change in &changes {
                     requests::advance(database, change).await?;
@@ -110,10 +125,12 @@ impl Dispatcher {
                 if let Some((condition, last_turn)) = &now {
                     agents::save_condition(database, &id, condition, last_turn).await?;
                 }
-                anyhow::Ok((changes, now))
+                let tokens =
+                    if has_tokens { Some(agents::tokens(database, &id).await?) } else { None };
+                anyhow::Ok((changes, now, tokens))
             })
         });
-        let (changes, now) = write.await?;
+        let (changes, now, tokens) = write.await?;
 
         self.agent.standing.send_modify(|standing| {
             for change in &changes {
@@ -127,12 +144,16 @@ impl Dispatcher {
             standing
                 .active
                 .retain(|it| matches!(it.state, RequestState::Delivering | RequestState::Running));
+            standing.tokens = tokens.unwrap_or(standing.tokens);
             if let Some(now) = now {
                 (standing.condition, standing.last_turn) = now;
             }
         });
         for change in changes {
             self.has_work |= change.state == RequestState::Queued;
+            if change.state.has_ended() {
+                self.daemon.counters.endings.get_or_create(&[("state", change.state.into())]).inc();
+            }
             let _ = self.agent.changes.send(Some(change.id.into()));
         }
         if !self.state().is_running() {

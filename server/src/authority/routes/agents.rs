@@ -1,4 +1,4 @@
-use axum::Json;
+use axum::{Extension, Json};
 use houmao_api::Timestamp;
 use houmao_api::activity::{Activity, ActivityQuery, AgentState, Fleet, Milestone};
 use houmao_api::agent::{Launch, RemoveQuery};
@@ -9,9 +9,10 @@ use tokio::time::timeout_at;
 use utoipa_axum::routes;
 
 use super::{AgentPath, Routes, State, Target, deadline};
+use crate::access::Caller;
 use crate::authority::Daemon;
 use crate::authority::agent::Standing;
-use crate::http::{ApiResult, Body, Query};
+use crate::http::{ApiError, ApiResult, Body, Query};
 
 /// The first moment of the year 9000.
 const NEVER: i64 = 221_845_392_000_000;
@@ -23,6 +24,7 @@ pub fn routes() -> Routes {
         .routes(routes!(managed_state))
         .routes(routes!(activity))
         .routes(routes!(stop_agent))
+        .routes(routes!(resume_agent))
         .routes(routes!(fleet))
 }
 
@@ -93,6 +95,26 @@ async fn stop_agent(Target(agent): Target) -> ApiResult<Json<Done>> {
     Ok(done(
         &agent,
         if stopped { "Stopped." } else { "It was already stopped. `houmao start` starts it." },
+    ))
+}
+
+/// Stop waiting for a limit, the budget or a relaunch
+///
+/// An agent's own token may not do this.
+#[utoipa::path(post, path = "/houmao/agents/{agent_ref}/resume", tag = "agents", params(AgentPath),
+    responses((status = OK, body = Done)))]
+async fn resume_agent(Target(agent): Target, caller: Extension<Caller>) -> ApiResult<Json<Done>> {
+    if caller.is_an_agent() {
+        return Err(ApiError::owner_only("lift a pause"));
+    }
+    let was_waiting = agent.ask(|dispatcher| Box::pin(dispatcher.hurry())).await?;
+    Ok(done(
+        &agent,
+        if was_waiting {
+            "It will carry on now."
+        } else {
+            "It waits for no limit, budget or relaunch."
+        },
     ))
 }
 

@@ -10,12 +10,10 @@ use serde_json::Value;
 use tokio::task::spawn_blocking;
 use utoipa_axum::routes;
 
-use super::{Repository, Routes, State};
+use super::{Repository, Routes, State, page_size};
 use crate::agent_files;
 use crate::audit::{self, Selection, slo};
 use crate::http::{ApiError, ApiResult, Query};
-
-const MOST_TRACED: usize = 5000;
 
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(trace_heartbeats)).routes(routes!(heartbeat_slo))
@@ -59,10 +57,7 @@ async fn trace_heartbeats(
     repository: Repository,
     Query(query): Query<AuditQuery>,
 ) -> ApiResult<Json<Vec<Value>>> {
-    let limit = Some(query.limit.unwrap_or(20)).filter(|limit| (1..=MOST_TRACED).contains(limit));
-    let limit = limit.ok_or_else(|| {
-        ApiError::invalid("invalid_query", format!("`limit` goes from 1 to {MOST_TRACED}."))
-    })?;
+    let limit = page_size(query.limit, 20, 5000)? as usize;
     let selection = select(
         &daemon,
         repository.required()?,

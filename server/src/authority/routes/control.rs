@@ -67,6 +67,15 @@ async fn gateway_request(
     }))
 }
 
+/// A body that cannot be read is refused as on any other route.
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
+enum Unprocessable {
+    Prompt(PromptRefused),
+    Body(houmao_api::Problem),
+}
+
 /// Send a prompt now, or be refused now
 ///
 /// The reply comes when the agent has taken the prompt. Its `Houmao-Request-Id` header names the
@@ -74,7 +83,7 @@ async fn gateway_request(
 #[utoipa::path(post, path = "/houmao/agents/{agent_ref}/gateway/control/prompt", tag = "gateway",
     params(AgentPath, Idempotency), request_body = DirectPrompt,
     responses((status = OK, body = PromptSent), (status = CONFLICT, body = PromptRefused),
-        (status = UNPROCESSABLE_ENTITY, body = PromptRefused), (status = SERVICE_UNAVAILABLE, body = PromptRefused)))]
+        (status = UNPROCESSABLE_ENTITY, body = inline(Unprocessable)), (status = SERVICE_UNAVAILABLE, body = PromptRefused)))]
 async fn prompt_now(
     Target(agent): Target,
     once: Idempotency,

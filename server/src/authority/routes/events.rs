@@ -44,10 +44,16 @@ async fn follow_events(
 
     // An id from the future is another database's.
     let is_foreign = after.is_some_and(|after| after > newest);
-    let position = after.unwrap_or(newest).clamp(0, newest);
+    let position = after.unwrap_or(newest - i64::from(query.last.unwrap_or(0))).clamp(0, newest);
     // An id at once lets a client resume even if it has had no event.
     let opening = if is_foreign { gap() } else { sse::Event::default() }.id(position.to_string());
-    let follower = Follower { daemon: daemon.0, commits, position, agent_id };
+    let follower = Follower {
+        daemon: daemon.0,
+        commits,
+        position,
+        agent_id,
+        follows: query.follow.unwrap_or(true),
+    };
     let pages = stream::unfold(follower, async |mut follower| {
         Some((follower.next_page().await?, follower))
     });
@@ -64,6 +70,7 @@ struct Follower {
     commits: watch::Receiver<()>,
     position: i64,
     agent_id: Option<String>,
+    follows: bool,
 }
 
 impl Follower {
@@ -72,6 +79,7 @@ impl Follower {
             self.commits.mark_unchanged();
             let page = events::after(&self.daemon.store.readers, self.position).await.ok()?;
             let (Some(first), Some(last)) = (page.first(), page.last()) else {
+                self.follows.then_some(())?;
                 self.daemon.shutdown.run_until_cancelled(self.commits.changed()).await?.ok()?;
                 continue;
             };

@@ -103,7 +103,7 @@ async fn pass_down(agent: &Agent, route: &str, request: Request) -> ApiResult<Re
     let (head, body) = request.into_parts();
     let path = format!("/v1/control/{route}?{}", head.uri.query().unwrap_or_default());
     // The worker admits only direct calls, and takes any token for an agent's.
-    let is_agent = head.extensions.get() != Some(&Caller::Owner);
+    let is_agent = head.extensions.get().is_none_or(Caller::is_an_agent);
     let kept = |name: &HeaderName| {
         name == houmao_api::request::IDEMPOTENCY_KEY || (is_agent && name == header::AUTHORIZATION)
     };

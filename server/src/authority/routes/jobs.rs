@@ -11,7 +11,7 @@ use houmao_api::request::WaitQuery;
 use tokio::task::block_in_place;
 use utoipa_axum::routes;
 
-use super::{AgentPath, Repository, Routes, State, Target, deadline};
+use super::{AgentPath, Repository, Routes, State, Target, deadline, page_size};
 use crate::agent_files::jobs::{JobKey, Work, duration};
 use crate::agent_files::{self, Context};
 use crate::authority::repository::broken;
@@ -141,9 +141,7 @@ async fn list_runs(
     repository: Repository,
     Query(filter): Query<RunFilter>,
 ) -> ApiResult<Json<JobRuns>> {
-    let limit = Some(filter.limit.unwrap_or(20)).filter(|limit| (1..=1000).contains(limit));
-    let limit =
-        limit.ok_or_else(|| ApiError::invalid("invalid_query", "`limit` goes from 1 to 1000."))?;
+    let limit = page_size(filter.limit, 20, 1000)?;
     let (root, file_id) = match &filter.agent {
         Some(reference) => {
             let record =

@@ -73,7 +73,7 @@ async fn post_mail(
     once: Idempotency,
     Body(letter): Body<Letter>,
 ) -> ApiResult<Json<OneMessage>> {
-    if caller != Caller::Owner {
+    if caller.is_an_agent() {
         return Err(ApiError::owner_only("post as the operator"));
     }
     let to = vec![daemon.mailbox(&path.agent_ref, repository.as_deref()).await?];

@@ -113,13 +113,8 @@ async fn list_mail(
     Body(filter): Body<MailFilter>,
 ) -> ApiResult<Json<MailList>> {
     let usual = if filter.archived == Some(true) { ARCHIVE } else { INBOX };
-    let (box_name, limit) = (
-        check_box(filter.box_name.as_deref().unwrap_or(usual))?,
-        filter.limit.unwrap_or(MOST_AT_ONCE),
-    );
-    if !(1..=MOST_AT_ONCE).contains(&limit) {
-        return Err(invalid(format!("`limit` is from 1 to {MOST_AT_ONCE}.")));
-    }
+    let box_name = check_box(filter.box_name.as_deref().unwrap_or(usual))?;
+    let limit = super::page_size(filter.limit, MOST_AT_ONCE, MOST_AT_ONCE)?;
     let since = filter
         .since
         .as_deref()

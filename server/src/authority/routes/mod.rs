@@ -12,12 +12,15 @@ mod jobs;
 mod letters;
 mod mailbox;
 mod memory;
+mod metrics;
 mod notifier;
 mod pane;
 mod reminders;
+mod report;
 mod requests;
 mod server;
 mod timers;
+mod tokens;
 mod turn_output;
 mod turns;
 
@@ -30,19 +33,21 @@ use axum::http::request::Parts;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use houmao_api::files::REPOSITORY;
-use houmao_api::{MAX_WAIT_SECONDS, Problem};
+use houmao_api::{MAX_WAIT_SECONDS, Problem, Timestamp};
 use serde::Deserialize;
+use serde_json::json;
 use tokio::time::Instant;
 use tower_http::trace::TraceLayer;
 use utoipa::openapi::path::{Parameter, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
+use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::Daemon;
 use super::agent::Agent;
+use crate::agent_files::jobs::duration;
 use crate::http::{ApiError, ApiResult, Path};
 use crate::link;
 
@@ -81,6 +86,9 @@ fn documented() -> Routes {
         turns::routes,
         turn_output::routes,
         events::routes,
+        report::routes,
+        tokens::routes,
+        metrics::routes,
     ]
     .into_iter()
     .fold(Routes::with_openapi(Api::openapi()), |all, routes| all.merge(routes()))
@@ -98,20 +106,35 @@ pub fn specification() -> openapi::OpenApi {
         for operation in
             [&mut path.get, &mut path.post, &mut path.put, &mut path.delete].into_iter().flatten()
         {
+            let responses = operation.responses.responses.values_mut().filter_map(|it| match it {
+                RefOr::T(response) => response.content.get_mut("text/event-stream"),
+                RefOr::Ref(_) => None,
+            });
+            responses.for_each(describe_as_events);
             operation.responses.responses.insert("default".into(), problem.clone().into());
         }
     }
     specification
 }
 
-pub(super) fn router(daemon: Arc<Daemon>) -> Router {
+/// A stream's schema is that of each event, whose `data` holds the JSON.
+fn describe_as_events(stream: &mut RefOr<Content>) {
+    let RefOr::T(Content { schema, .. }) = stream else { return };
+    let data =
+        json!({"type": "string", "contentMediaType": "application/json", "contentSchema": schema});
+    *schema = serde_json::from_value(json!({"type": "object", "properties": {"data": data}})).ok();
+}
+
+/// The files that a browser needs before it can send a token. They hold nothing of the user's.
+pub(super) fn pages() -> Router {
     // Its validator would send the specification's address to another site.
-    let explorer =
-        SwaggerUi::new("/docs").config(Config::from("/openapi.json").validator_url("none"));
+    SwaggerUi::new("/docs").config(Config::from("/openapi.json").validator_url("none")).into()
+}
+
+pub(super) fn router(daemon: Arc<Daemon>) -> Router {
     let routes = Router::from(documented())
         .route("/openapi.json", get(async || Json(specification())))
         .route(link::HELLO, post(gateway::hello))
-        .merge(explorer)
         .with_state(daemon);
     if tracing::enabled!(tracing::Level::DEBUG) {
         routes.layer(TraceLayer::new_for_http())
@@ -213,4 +236,19 @@ fn deadline(wait: Option<f64>) -> ApiResult<Instant> {
         return Err(ApiError::invalid("invalid_query", detail));
     }
     Ok(Instant::now() + Duration::from_secs_f64(seconds))
+}
+
+fn page_size(limit: Option<u32>, usual: u32, most: u32) -> ApiResult<u32> {
+    let limit = Some(limit.unwrap_or(usual)).filter(|limit| (1..=most).contains(limit));
+    limit.ok_or_else(|| ApiError::invalid("invalid_query", format!("`limit` is from 1 to {most}.")))
+}
+
+/// A time in the past, given as such or by how long ago it was.
+fn moment(field: &str, text: &str) -> ApiResult<Timestamp> {
+    let now = Timestamp::now();
+    let time = text.parse().or_else(|_| duration(text).map(|ago| now - ago));
+    time.ok().filter(|time| *time <= now).ok_or_else(|| {
+        let detail = format!("`{field}` is `{text}`, which is neither a duration such as 8h nor a past time such as 2027-01-31T18:30Z.");
+        ApiError::invalid("invalid_time", detail)
+    })
 }

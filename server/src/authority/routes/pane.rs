@@ -47,7 +47,7 @@ async fn answer_dialog(
     Extension(caller): Extension<Caller>,
     Body(answer): Body<DialogAnswer>,
 ) -> ApiResult<Json<Done>> {
-    if caller != Caller::Owner {
+    if caller.is_an_agent() {
         return Err(ApiError::owner_only("answer dialogs"));
     }
     agent.standing().require_tui()?;

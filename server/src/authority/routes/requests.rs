@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use axum::Json;
-use houmao_api::activity::{AgentState, Hold};
+use houmao_api::activity::Hold;
 use houmao_api::contract::{Accepted, Prompt};
 use houmao_api::request::{Request, RequestFilter, RequestList, RequestState, Source, WaitQuery};
 use serde::Deserialize;
@@ -9,14 +9,12 @@ use utoipa::IntoParams;
 use utoipa_axum::routes;
 
 use super::idempotency::Idempotency;
-use super::{AgentPath, Routes, State, Target, deadline};
+use super::{AgentPath, Routes, State, Target, deadline, page_size};
 use crate::authority::Daemon;
 use crate::authority::agent::Agent;
 use crate::authority::store::requests::{self, Inserted, NewRequest};
 use crate::http::{ApiError, ApiResult, Body, Path, Query};
 use crate::link::Ending;
-
-const LONGEST_PAGE: u32 = 1000;
 
 pub fn routes() -> Routes {
     Routes::new()
@@ -78,13 +76,7 @@ pub async fn page(
     filter: RequestFilter,
     only_turns: bool,
 ) -> ApiResult<RequestList> {
-    let limit = filter.limit.unwrap_or(100);
-    if !(1..=LONGEST_PAGE).contains(&limit) {
-        return Err(ApiError::invalid(
-            "invalid_query",
-            format!("`limit` is from 1 to {LONGEST_PAGE}."),
-        ));
-    }
+    let limit = page_size(filter.limit, 100, 1000)?;
     let before = filter.before.as_deref();
     if let Some(id) = before {
         agent.request(id).await?;
@@ -110,7 +102,7 @@ pub async fn page(
 
 /// Get what became of a request
 ///
-/// A `wait` on the queue of an agent that has exited ends with 409 `agent_exited`. The request
+/// A `wait` on the queue of an agent that has quit ends with 409 `agent_exited`. The request
 /// stays queued for the next launch.
 #[utoipa::path(get, path = "/houmao/agents/{agent_ref}/requests/{request_id}", tag = "requests",
     params(AgentPath, RequestPath, WaitQuery), responses((status = OK, body = Request)))]
@@ -121,8 +113,8 @@ async fn get_request(
 ) -> ApiResult<Json<Request>> {
     let ended = |request: &Request| request.state.has_ended();
     let request = agent.request_when(&path.request_id, deadline(query.wait)?, ended).await?;
-    let exited = request.held_by == Some(Hold::NotRunning)
-        && agent.standing().condition.state == AgentState::Exited;
+    let exited =
+        request.held_by == Some(Hold::NotRunning) && agent.standing().has_exited_for_good();
     if exited && query.wait.is_some() {
         let detail =
             "The agent has exited. The request stays queued until the agent is launched again.";

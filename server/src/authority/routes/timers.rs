@@ -32,7 +32,7 @@ async fn set_timer(
     let delay = duration(&new.delay).map_err(|why| invalid(format!("{why}.")))?.as_millis() as i64;
     let verb =
         new.command_args.first().ok_or_else(|| invalid("`command_args` is empty.".into()))?;
-    if caller != Caller::Owner && !FOR_AGENTS.contains(&verb.as_str()) {
+    if caller.is_an_agent() && !FOR_AGENTS.contains(&verb.as_str()) {
         return Err(ApiError::owner_only(&format!("set a timer for `{verb}`")));
     }
     let Context { root, passed: variables, .. } = Context::new(&repository.required()?, new.env);

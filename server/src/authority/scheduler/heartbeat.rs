@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use houmao_api::Timestamp;
 use houmao_api::activity::AgentState;
+use houmao_api::care::Cause;
 use houmao_api::job::{JobRun, RunState, SessionMode};
 use houmao_api::request::{Delivery, RequestState};
 use serde_json::json;
@@ -16,10 +17,11 @@ use crate::agent_files::jobs::{Beat, hours};
 use crate::agent_files::{self, Context};
 use crate::audit;
 use crate::authority::repository::Occasion;
-use crate::authority::store::events;
+use crate::authority::store::alerts;
 use crate::authority::store::jobs::{self, Scheduled};
 use crate::authority::store::runs::{self, Orders, Verdict};
 use crate::http::ApiResult;
+use crate::provider::Provider;
 
 const MESSAGE: &str = "Read HEARTBEAT.md if it exists (workspace context). Follow it strictly. Do not infer or repeat old tasks from prior chats. If nothing needs attention, reply HEARTBEAT_OK.";
 const NOTHING_TO_DO: &str = "HEARTBEAT_OK";
@@ -109,7 +111,7 @@ impl Run {
             if was_cancelled
                 || matches!(outcome, Outcome::Ack | Outcome::Busy)
                 || attempt == fallback
-                || state == AgentState::Stopped
+                || matches!(state, AgentState::Stopped | AgentState::Limited)
             {
                 return Ok(verdict);
             }
@@ -163,7 +165,7 @@ impl Run {
             }
         };
         let reply = self.follow(&id, self.orders.job.limit()?, true).await?;
-        let is_plain = self.agent.standing().record.launch.tool == "generic";
+        let is_plain = Provider::is_plain(&self.agent.standing().record.launch.tool);
         let (outcome, mut verdict) = (Outcome::of(&reply, is_plain), reply.verdict());
         if outcome != Outcome::Ack && verdict.state == RunState::Completed {
             verdict = Verdict::new(
@@ -316,11 +318,11 @@ pub async fn pace(
         let detail = [resting(&scheduled).detail, verdict.detail.clone()]
             .map(Option::unwrap_or_default)
             .join(" ");
-        events::alert(
+        alerts::raise_for_file(
             database,
             &orders.repository,
             &orders.key.file_id,
-            "heartbeat_paused",
+            Cause::HeartbeatPaused,
             &detail,
         )
         .await?;

@@ -9,7 +9,6 @@ mod timer;
 mod watch;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use houmao_api::Timestamp;
@@ -23,11 +22,10 @@ use self::watch::Watcher;
 use super::store::jobs::{self, Scheduled};
 use super::store::runs::{self, Orders, Verdict};
 use super::store::timers;
-use super::{Daemon, wait_until};
+use super::{Daemon, PAUSE_AFTER_ERROR, wait_until};
 
 /// Few enough that other writes are not kept waiting.
 const JOBS_PER_COMMIT: u32 = 200;
-const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Scheduler {

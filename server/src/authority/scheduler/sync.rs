@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use houmao_api::Timestamp;
+use houmao_api::care::Cause;
 use houmao_api::files::Fault;
 use houmao_api::job::{Runner, SyncJobs, Synced};
 use sqlx::SqliteConnection;
@@ -16,7 +17,7 @@ use super::{Crontab, Watcher};
 use crate::agent_files::jobs::{Job, JobKey, Work, hours::Rule};
 use crate::agent_files::{self, AgentFile, Context};
 use crate::authority::Daemon;
-use crate::authority::store::events;
+use crate::authority::store::alerts;
 use crate::authority::store::jobs::{self, Approval, Scheduled};
 use crate::http::{ApiError, ApiResult};
 
@@ -301,11 +302,11 @@ impl Daemon {
                     for (file_id, fault) in
                         reading.faults.iter().filter(|(_, fault)| !known.contains(fault))
                     {
-                        events::alert(
+                        alerts::raise_for_file(
                             database,
                             &repository,
                             file_id,
-                            "agent_file",
+                            Cause::AgentFile,
                             &format!("{fault}."),
                         )
                         .await?;

@@ -4,12 +4,14 @@ use houmao_api::activity::Condition;
 use houmao_api::agent::Launch;
 use houmao_api::attach::GatewaySettings;
 use houmao_api::contract::LastTurn;
+use houmao_api::request::TokenUse;
 use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 use sqlx::{FromRow, SqliteConnection, SqlitePool};
 use uuid::Uuid;
 
 use crate::access::digest;
+use crate::authority::care::Care;
 use crate::process::Process;
 use crate::tmux::PaneAddress;
 
@@ -43,6 +45,7 @@ pub struct Run {
     pub pane: Option<PaneAddress>,
     /// `None` too if it ended before it could be looked up.
     pub process: Option<Process>,
+    pub tmux_server: Option<Process>,
 }
 
 impl Run {
@@ -54,6 +57,7 @@ impl Run {
             token_digest: digest(token),
             pane: None,
             process: None,
+            tmux_server: None,
         }
     }
 }
@@ -72,6 +76,10 @@ pub struct Stored {
     pub condition: Condition,
     #[sqlx(json)]
     pub last_turn: LastTurn,
+    #[sqlx(json)]
+    pub care: Care,
+    #[sqlx(json)]
+    pub tokens: TokenUse,
     pub queued: u32,
 }
 
@@ -101,11 +109,11 @@ pub async fn save(
     .bind(Json(condition))
     .bind(Json(LastTurn::default()))
     .bind(Timestamp::now().millis())
-.bind(record.adopted)
-.bind(Json(&record.gateway))
-.bind(&record.mail_address)
-.bind(&record.repository)
-.bind(&record.file_id)
+    .bind(record.adopted)
+    .bind(Json(&record.gateway))
+    .bind(&record.mail_address)
+    .bind(&record.repository)
+    .bind(&record.file_id)
     .execute(database)
     .await?;
     Ok(())
@@ -120,6 +128,23 @@ pub async fn save_condition(
     let update = sqlx::query("UPDATE agents SET condition = ?, last_turn = ? WHERE id = ?");
     update.bind(Json(condition)).bind(Json(last_turn)).bind(id).execute(database).await?;
     Ok(())
+}
+
+pub async fn save_care(database: &mut SqliteConnection, id: &str, care: &Care) -> Result<()> {
+    Ok(sqlx::query("UPDATE agents SET care = ? WHERE id = ?")
+        .bind(Json(care))
+        .bind(id)
+        .execute(database)
+        .await
+        .map(drop)?)
+}
+
+pub async fn tokens(database: &mut SqliteConnection, id: &str) -> Result<TokenUse> {
+    let Json(tokens) = sqlx::query_scalar("SELECT tokens FROM agents WHERE id = ?")
+        .bind(id)
+        .fetch_one(database)
+        .await?;
+    Ok(tokens)
 }
 
 pub async fn delete(database: &mut SqliteConnection, id: &str) -> Result<()> {

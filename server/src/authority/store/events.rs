@@ -1,8 +1,8 @@
 use anyhow::Result;
 use houmao_api::Timestamp;
 use houmao_api::event::{Change, Event};
+use sqlx::SqlitePool;
 use sqlx::types::Json;
-use sqlx::{SqliteConnection, SqlitePool};
 
 const PAGE: u32 = 500;
 
@@ -24,25 +24,4 @@ pub async fn after(database: &SqlitePool, id: i64) -> Result<Vec<Event>> {
         change,
     };
     Ok(rows.into_iter().map(event).collect())
-}
-
-/// Says that something about a file's agent needs a person.
-pub async fn alert(
-    database: &mut SqliteConnection,
-    repository: &str,
-    file_id: &str,
-    cause: &str,
-    detail: &str,
-) -> Result<()> {
-    tracing::warn!(repository, file_id, cause, detail, "alert");
-    let insert = "INSERT INTO events (agent_id, agent_name, change)
-                  SELECT coalesce(max(id), ''), coalesce(name, ?2), ?3 FROM agents WHERE repository = ?1 AND file_id = ?2";
-    let change = Json(Change::Alert { cause: cause.into(), detail: detail.into() });
-    Ok(sqlx::query(insert)
-        .bind(repository)
-        .bind(file_id)
-        .bind(change)
-        .execute(database)
-        .await
-        .map(drop)?)
 }

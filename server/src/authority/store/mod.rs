@@ -2,19 +2,24 @@
 //! acknowledges each only when the commit is on disk.
 
 pub mod agents;
+pub mod alerts;
 pub mod events;
+pub mod history;
 pub mod jobs;
 pub mod mail;
 pub mod reminders;
 pub mod requests;
 pub mod runs;
 pub mod timers;
+pub mod tokens;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::BoxFuture;
+use sqlx::migrate::MigrateError;
 use sqlx::pool::PoolConnection;
 use sqlx::sqlite::{
     SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteRow, SqliteSynchronous,
@@ -35,6 +40,8 @@ pub struct Store {
     pub readers: SqlitePool,
     writes: mpsc::UnboundedSender<Write>,
     commits: watch::Receiver<()>,
+    /// A commit has failed since writing was last shown to work.
+    has_failed: Arc<AtomicBool>,
 }
 
 impl Store {
@@ -46,8 +53,12 @@ impl Store {
             .foreign_keys(true);
         let opened = async {
             let mut writer = SqliteConnection::connect_with(&options).await?;
-            sqlx::migrate!("../migrations").run(&mut writer).await?;
-            anyhow::Ok(writer)
+            match sqlx::migrate!("../migrations").run(&mut writer).await {
+                Err(MigrateError::VersionMissing(version)) => Err(anyhow!(
+                    "a newer houmaod wrote it (format {version}), and it was left as it is. Upgrade houmaod, or pass another --state-dir"
+                )),
+                migrated => Ok(migrated.map(|()| writer)?),
+            }
         };
         let writer =
             opened.await.with_context(|| format!("Cannot open the database {}", path.display()))?;
@@ -60,8 +71,9 @@ impl Store {
             .connect_lazy_with(options.read_only(true));
         let (writes, waiting) = mpsc::unbounded_channel();
         let (committed, commits) = watch::channel(());
-        tokio::spawn(write_in_batches(writer, waiting, committed));
-        Ok(Self { readers, writes, commits })
+        let has_failed = Arc::<AtomicBool>::default();
+        tokio::spawn(write_in_batches(writer, waiting, committed, has_failed.clone()));
+        Ok(Self { readers, writes, commits, has_failed })
     }
 
     /// Makes a change all or not at all, and returns when it is durable.
@@ -92,6 +104,23 @@ impl Store {
         Ok(self.readers.acquire().await?)
     }
 
+    /// Why writes fail, if they do. After a failure it tries one, since an idle daemon makes none.
+    pub async fn failure(&self) -> Option<anyhow::Error> {
+        if !self.has_failed.load(Ordering::Relaxed) {
+            return None;
+        }
+        let probe = "CREATE TABLE probe AS SELECT randomblob(256 * 1024); DROP TABLE probe";
+        let write = self.write(move |database| {
+            Box::pin(async move { Ok(sqlx::query(probe).execute(database).await?) })
+        });
+        write.await.inspect(|_| self.has_failed.store(false, Ordering::Relaxed)).err()
+    }
+
+    /// Copies the database as of one moment into an empty file, while writes go on.
+    pub async fn back_up(&self, path: &str) -> Result<()> {
+        Ok(sqlx::query("VACUUM INTO ?").bind(path).execute(&self.readers).await.map(drop)?)
+    }
+
     /// Changes after each commit.
     pub fn commits(&self) -> watch::Receiver<()> {
         self.commits.clone()
@@ -119,6 +148,7 @@ async fn write_in_batches(
     mut database: SqliteConnection,
     mut waiting: mpsc::UnboundedReceiver<Write>,
     commits: watch::Sender<()>,
+    has_failed: Arc<AtomicBool>,
 ) {
     let mut batch = Vec::new();
     while waiting.recv_many(&mut batch, LARGEST_BATCH).await > 0 {
@@ -127,6 +157,7 @@ async fn write_in_batches(
             commit(&mut database, std::mem::take(&mut batch), &mut acknowledgements).await;
         if let Err(error) = &committed {
             tracing::error!(%error, "cannot write to the database");
+            has_failed.store(true, Ordering::Relaxed);
             // SQLite has already rolled back after some errors.
             let _ = sqlx::query("ROLLBACK").execute(&mut database).await;
         }

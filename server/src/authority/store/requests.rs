@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use anyhow::Result;
 use houmao_api::Timestamp;
 use houmao_api::request::{Delivery, Request, RequestKind, RequestState, Source, TokenUse};
@@ -48,6 +50,8 @@ pub struct Active {
     pub id: String,
     pub source: Source,
     pub state: RequestState,
+    /// The start of its text.
+    pub task: Arc<str>,
 }
 
 /// What `new`'s idempotency key was used for, if it was.
@@ -124,7 +128,14 @@ pub async fn insert_claimed(
 ) -> Result<Claimed> {
     let state = RequestState::Delivering;
     let id = insert_new(database, agent_id, &new, state).await?;
-    Ok(Claimed { active: Active { id, source: new.source, state }, content: new.content })
+    Ok(Claimed {
+        active: Active { id, source: new.source, state, task: task(&new.content.text) },
+        content: new.content,
+    })
+}
+
+fn task(text: &str) -> Arc<str> {
+    format!("{text:.200}").into()
 }
 
 fn read_active(row: &SqliteRow) -> Result<Active> {
@@ -132,27 +143,50 @@ fn read_active(row: &SqliteRow) -> Result<Active> {
         id: row.try_get("id")?,
         source: parse(row, "source")?,
         state: parse(row, "state")?,
+        task: task(row.try_get("text")?),
     })
 }
 
+/// An agent's queue, or while it is over budget only the part that people put there.
+pub struct Queue {
+    pub agent_id: String,
+    pub is_paused: bool,
+}
+
+macro_rules! head_of_queue {
+    () => {
+        "(SELECT seq FROM requests WHERE agent_id = ? AND state = 'queued' AND (source = 'prompt' OR NOT ?) ORDER BY seq LIMIT 1)"
+    };
+}
+
 /// Marks the oldest queued request `delivering`.
-pub async fn claim(database: &mut SqliteConnection, agent_id: &str) -> Result<Option<Claimed>> {
-    let rows = sqlx::query(
-        "UPDATE requests SET state = 'delivering'
-         WHERE seq = (SELECT min(seq) FROM requests WHERE agent_id = ? AND state = 'queued')
-         RETURNING id, kind, source, state, manner, (SELECT text FROM prompts WHERE prompts.seq = requests.seq) AS text",
-    );
-    let Some(row) = rows.bind(agent_id).fetch_all(database).await?.pop() else { return Ok(None) };
+pub async fn claim(database: &mut SqliteConnection, queue: &Queue) -> Result<Option<Claimed>> {
+    let rows = sqlx::query(concat!(
+        "UPDATE requests SET state = 'delivering' WHERE seq = ",
+        head_of_queue!(),
+        " RETURNING id, kind, source, state, manner, (SELECT text FROM prompts WHERE prompts.seq = requests.seq) AS text",
+    ));
+    let Some(row) =
+        rows.bind(&queue.agent_id).bind(queue.is_paused).fetch_all(database).await?.pop()
+    else {
+        return Ok(None);
+    };
     let Json(manner) = row.try_get("manner")?;
     let content = Content { kind: parse(&row, "kind")?, text: row.try_get("text")?, manner };
     Ok(Some(Claimed { active: read_active(&row)?, content }))
 }
 
 /// The text of the oldest queued request, if that is a prompt.
-pub async fn next_text(database: &mut SqliteConnection, agent_id: &str) -> Result<Option<String>> {
-    let select = "SELECT text FROM prompts JOIN requests USING (seq)
-                  WHERE kind = 'prompt' AND seq = (SELECT min(seq) FROM requests WHERE agent_id = ? AND state = 'queued')";
-    Ok(sqlx::query_scalar(select).bind(agent_id).fetch_optional(database).await?)
+pub async fn next_text(database: &mut SqliteConnection, queue: &Queue) -> Result<Option<String>> {
+    let select = concat!(
+        "SELECT text FROM prompts JOIN requests USING (seq) WHERE kind = 'prompt' AND seq = ",
+        head_of_queue!()
+    );
+    Ok(sqlx::query_scalar(select)
+        .bind(&queue.agent_id)
+        .bind(queue.is_paused)
+        .fetch_optional(database)
+        .await?)
 }
 
 pub async fn outcome(
@@ -167,7 +201,7 @@ pub async fn outcome(
 }
 
 pub async fn active(database: &SqlitePool, agent_id: &str) -> Result<Vec<Active>> {
-    let select = "SELECT id, source, state FROM requests INDEXED BY requests_by_state
+    let select = "SELECT id, source, state, substr(text, 1, 200) AS text FROM requests INDEXED BY requests_by_state JOIN prompts USING (seq)
                   WHERE agent_id = ? AND state IN ('delivering', 'running') ORDER BY seq";
     sqlx::query(select).bind(agent_id).fetch_all(database).await?.iter().map(read_active).collect()
 }
@@ -206,13 +240,13 @@ pub async fn advance(database: &mut SqliteConnection, progress: &Progress) -> Re
     let ending = progress.ending.as_ref();
     // A direct prompt that was refused gives up its key, so that a retry is tried and not replayed.
     sqlx::query(
-        "UPDATE requests SET state = ?2, answer = ?6, detail = ?7, ended_at = ?8, exit_code = ?9,
+        "UPDATE requests SET state = ?2, answer = ?5, detail = ?6, ended_at = ?7, exit_code = ?8,
              turn_index = iif(turn_index IS NULL AND kind = 'prompt' AND (?3 != 'none' OR ?2 = 'failed'),
                  (SELECT coalesce(max(turn_index), 0) + 1 FROM requests AS turns
                   WHERE turns.agent_id = requests.agent_id AND turns.turn_index IS NOT NULL), turn_index),
              delivery = iif(delivery = 'confirmed' OR ?3 = 'none', delivery, ?3),
-             submitted_at = coalesce(submitted_at, ?4), tokens = coalesce(?5, tokens),
-             idempotency_key = iif(source = 'direct' AND ?8 IS NOT NULL AND ?3 = 'none' AND delivery = 'none',
+             submitted_at = coalesce(submitted_at, ?4),
+             idempotency_key = iif(source = 'direct' AND ?7 IS NOT NULL AND ?3 = 'none' AND delivery = 'none',
                  NULL, idempotency_key)
          WHERE id = ?1 AND ended_at IS NULL",
     )
@@ -220,28 +254,41 @@ pub async fn advance(database: &mut SqliteConnection, progress: &Progress) -> Re
     .bind(word(progress.state))
     .bind(word(progress.delivery))
     .bind(progress.submitted_at.map(Timestamp::millis))
-    .bind(progress.tokens.map(Json))
     .bind(ending.and_then(|(ending, _)| ending.answer.as_deref()))
     .bind(ending.and_then(|(ending, _)| ending.detail.as_deref()))
     .bind(ending.map(|(_, at)| at.millis()))
-.bind(ending.and_then(|(ending, _)| ending.exit_code))
-    .execute(database)
+    .bind(ending.and_then(|(ending, _)| ending.exit_code))
+    .execute(&mut *database)
     .await?;
-    Ok(())
+    count_tokens(database, &progress.id, progress.tokens).await
+}
+
+async fn count_tokens(
+    database: &mut SqliteConnection,
+    id: &str,
+    tokens: Option<TokenUse>,
+) -> Result<()> {
+    let Some(tokens) = tokens else { return Ok(()) };
+    let counts = [tokens.input_tokens, tokens.cached_input_tokens, tokens.output_tokens];
+    let update = sqlx::query(
+        "UPDATE requests SET input_tokens = ?, cached_input_tokens = ?, output_tokens = ?, cost_usd = ? WHERE id = ?",
+    );
+    // No real count is near the cap, under which sums cannot overflow.
+    let update = counts
+        .into_iter()
+        .fold(update, |update, count| update.bind(count.min(1 << 40).cast_signed()));
+    Ok(update.bind(tokens.total_cost_usd).bind(id).execute(database).await.map(drop)?)
 }
 
 /// Records what became known after a request had ended.
 pub async fn amend(database: &mut SqliteConnection, receipt: &Receipt) -> Result<()> {
-    sqlx::query(
-        "UPDATE requests SET delivery = iif(?2 = 'confirmed', ?2, delivery), tokens = coalesce(?3, tokens)
-         WHERE id = ?1 AND ended_at IS NOT NULL",
-    )
-    .bind(&receipt.request_id)
-    .bind(word(receipt.delivery))
-    .bind(receipt.tokens.map(Json))
-    .execute(database)
-    .await?;
-    Ok(())
+    if receipt.delivery == Delivery::Confirmed {
+        let update = sqlx::query(
+            "UPDATE requests SET delivery = 'confirmed' WHERE id = ? AND ended_at IS NOT NULL",
+        );
+        update.bind(&receipt.request_id).execute(&mut *database).await?;
+    }
+    count_tokens(database, &receipt.request_id, receipt.tokens).await
 }
 
 /// Ends one queued request, or all of an agent's. Returns how many that was.
@@ -268,7 +315,26 @@ pub async fn end_queued(
     Ok(update.execute(database).await?.rows_affected().try_into()?)
 }
 
-fn read(row: &SqliteRow) -> Result<Request> {
+/// Requests with their prompts and answers cut short.
+macro_rules! brief_select {
+    () => {
+        "SELECT id, agent_id, kind, source, origin, state, delivery, detail, created_at, submitted_at, ended_at,
+             turn_index, exit_code, input_tokens, cached_input_tokens, output_tokens, cost_usd,
+             substr(text, 1, 200) AS prompt, substr(answer, 1, 200) AS answer
+         FROM requests JOIN prompts USING (seq)"
+    };
+}
+pub(super) use brief_select;
+
+pub(super) fn read(row: &SqliteRow) -> Result<Request> {
+    let tokens = |input_tokens| {
+        anyhow::Ok(TokenUse {
+            input_tokens,
+            cached_input_tokens: row.try_get("cached_input_tokens")?,
+            output_tokens: row.try_get("output_tokens")?,
+            total_cost_usd: row.try_get("cost_usd")?,
+        })
+    };
     let time =
         |column| anyhow::Ok(row.try_get::<Option<i64>, _>(column)?.map(Timestamp::from_millis));
     Ok(Request {
@@ -283,7 +349,7 @@ fn read(row: &SqliteRow) -> Result<Request> {
         detail: row.try_get("detail")?,
         prompt: row.try_get("prompt")?,
         answer: row.try_get("answer")?,
-        tokens: row.try_get::<Option<Json<_>>, _>("tokens")?.map(|Json(tokens)| tokens),
+        tokens: row.try_get::<Option<u64>, _>("input_tokens")?.map(tokens).transpose()?,
         turn_index: row.try_get("turn_index")?,
         exit_code: row.try_get("exit_code")?,
         created_at: Timestamp::from_millis(row.try_get("created_at")?),
@@ -316,11 +382,8 @@ pub async fn list(
     macro_rules! list {
         ($which:literal) => {
             sqlx::query(concat!(
-                "SELECT id, agent_id, kind, source, origin, state, delivery, detail, tokens, created_at, submitted_at,
-                     ended_at, turn_index, exit_code,
-                     substr(text, 1, 200) AS prompt, substr(answer, 1, 200) AS answer
-                 FROM requests JOIN prompts USING (seq)
-                 WHERE agent_id = ?1 AND seq < coalesce((SELECT seq FROM requests WHERE id = ?2), 1 << 62)
+                brief_select!(),
+                " WHERE agent_id = ?1 AND seq < coalesce((SELECT seq FROM requests WHERE id = ?2), 1 << 62)
                      AND (turn_index IS NOT NULL OR NOT ?4)",
                 $which,
                 " ORDER BY seq DESC LIMIT ?3"

@@ -34,7 +34,7 @@ impl Verdict {
     }
 }
 
-fn read(row: &SqliteRow) -> Result<JobRun> {
+pub(super) fn read(row: &SqliteRow) -> Result<JobRun> {
     let time =
         |column| anyhow::Ok(row.try_get::<Option<i64>, _>(column)?.map(Timestamp::from_millis));
     let (kind, serial) =

@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Router;
 use houmao_api::activity::AgentState;
+use houmao_api::care::LimitKind;
 use houmao_api::request::RequestKind;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -29,7 +30,7 @@ use crate::keys::Keys;
 use crate::link::{Assignment, Content, Ending, Interruption, Refusal, Submission};
 use crate::mailbox::Inbox;
 use crate::provider::{Paste, Recollection, with_primer};
-use crate::run::{RunDir, read_json, write_json};
+use crate::run::{RunDir, write_json};
 use crate::tmux::Pane;
 
 /// The shortest gap between looks at a pane that keeps printing.
@@ -68,8 +69,7 @@ pub struct Tui {
 
 impl Driver for Tui {
     async fn start(run: &RunDir, assignment: &Assignment, outlets: Outlets) -> Result<Self> {
-        let saved: Saved =
-            if run.ledger().exists() { read_json(&run.ledger())? } else { Saved::default() };
+        let saved: Saved = run.read_ledger(assignment.process.as_ref())?;
         let mut tracker = Tracker::new(saved.ledger.clone(), assignment.timings);
         let eyes = Eyes::open(run, assignment, saved.hook_offset)?;
         let policy = [
@@ -79,6 +79,7 @@ impl Driver for Tui {
         tracker.standing_answers.extend(policy.into_iter().filter_map(|(rule, wanted, choice)| {
             Some((rule.into(), choice.clone().filter(|_| wanted)?))
         }));
+        tracker.limits = eyes.profile.limits.clone();
         tracker.resume(assignment.conversation_id.clone());
         let mut driver = Self {
             eyes,
@@ -140,6 +141,11 @@ impl Driver for Tui {
                 Err(why) => Ok(Err(Refusal::Impossible(why))),
             };
         }
+        // Its other choices cost money.
+        if manner.resumes && self.tracker.limit_dialog() == Some(LimitKind::Usage) {
+            let _ = self.answer("escape").await;
+            self.act().await?;
+        }
         let profile = &self.eyes.profile;
         let command =
             profile.new_conversation.as_ref().filter(|_| manner.wants_a_new_conversation());
@@ -173,7 +179,7 @@ impl Driver for Tui {
                  {LONGEST_BUFFERED_LINE} bytes a line. Nothing was typed."
             ))));
         }
-        Ok(self.tracker.submit(id, command, paste, submission.admission))
+        Ok(self.tracker.submit(id, command, paste, submission.admission, manner.resumes))
     }
 
     async fn withdraw(&mut self, id: &str, ending: Ending) -> Result<bool> {

@@ -43,6 +43,21 @@ fn the_end_of_the_conversation_tells_how_a_turn_stands() {
 }
 
 #[test]
+fn a_refusal_by_the_provider_is_a_limit() {
+    use houmao_api::care::LimitKind::{Login, Usage};
+    for tool in ["claude", "codex"] {
+        for (file, kind) in
+            [("error-429.ansi", Some(Usage)), ("error-401.ansi", Some(Login)), ("error.txt", None)]
+        {
+            let Some(Mark::Failed(error)) = view(tool, file).mark else { panic!("{tool} {file}") };
+            let ending = crate::link::Ending::new(houmao_api::request::RequestState::Failed, error);
+            let limit = Profile::built_in(tool).limits.behind(&ending, Default::default());
+            assert_eq!(limit.map(|limit| limit.kind), kind, "{tool} {file}");
+        }
+    }
+}
+
+#[test]
 fn each_dialog_has_its_rule_and_its_choices() {
     let dialogs = [
         ("claude", "dialog-trust", "trust", 2),

@@ -5,13 +5,11 @@ use serde_json::json;
 use crate::measure::{millis_of, now, rate, sample, time_of};
 
 /// Copies the one stored message until there are a million.
-const MULTIPLY: &str = "
-import sqlite3, sys
-sqlite3.connect(sys.argv[1]).executescript('''BEGIN;
+const MULTIPLY: &str = "BEGIN;
 WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < 1000000)
 INSERT INTO messages SELECT NULL, 'copy-' || i, thread_ref, created_at, envelope, preview, body FROM n, (SELECT * FROM messages LIMIT 1);
 INSERT INTO copies SELECT mailbox, seq, 0, 'inbox', 1, 0 FROM messages, (SELECT mailbox FROM copies WHERE NOT is_sent LIMIT 1) WHERE ref LIKE 'copy-%';
-COMMIT''')";
+COMMIT";
 
 pub fn mail() {
     let rig = Rig::start();
@@ -40,7 +38,7 @@ pub fn mail() {
     };
     list("100");
     rig.end_daemon(Signal::TERM);
-    rig.run("python3", &["-c", MULTIPLY, rig.state("houmao.sqlite").to_str().unwrap()]).ok();
+    rig.sql(MULTIPLY);
     rig.start_daemon();
     list("a million");
     rate(

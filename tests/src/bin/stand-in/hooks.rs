@@ -13,8 +13,7 @@ impl Hooks {
     }
 
     /// Returns when the event's hooks have, as Claude Code does.
-    pub fn run(&self, event: &str, mut payload: Value) {
-        payload["session_id"] = format!("stand-in-{}", std::process::id()).into();
+    pub fn run(&self, event: &str, payload: Value) {
         for group in self.0["hooks"][event].as_array().into_iter().flatten() {
             let command = group["hooks"][0]["command"].as_str().unwrap();
             let mut shell = Command::new("/bin/sh");

@@ -2,7 +2,8 @@
 //!
 //! It draws Claude's input box and runs the hooks in `--settings`. A turn lasts as long as
 //! `work=SECONDS` in its prompt says, or with `hold` until the order `finish`. What reaches it is
-//! logged to `AT.jsonl`, and orders come from `--order` and from the pipe `AT.orders`.
+//! logged to `AT.jsonl`, and orders come from `--order` and from the pipe `AT.orders`. While
+//! `AT.broken` exists it exits at once.
 
 mod hooks;
 mod print;
@@ -76,8 +77,12 @@ fn main() {
         .as_ref()
         .map(|path| std::fs::read_to_string(path).unwrap());
     let env: std::collections::BTreeMap<_, _> = std::env::vars().collect();
-    let start = json!({"env": env, "system_prompt": system_prompt, "model": arguments.model, "arguments": std::env::args().collect::<Vec<_>>()});
-    if arguments.print {
+    let start = json!({"env": env, "system_prompt": system_prompt, "model": arguments.model, "resume": arguments.resume, "pid": std::process::id(), "arguments": std::env::args().collect::<Vec<_>>()});
+    if arguments.at.with_added_extension("broken").exists() {
+        log.row("start", start);
+        log.text("broken", "");
+        std::process::exit(1);
+    } else if arguments.print {
         log.row("start", start);
         print::run(&arguments, &log);
     } else {

@@ -36,6 +36,9 @@ struct Turn {
 struct Tui {
     faults: HashSet<String>,
     hooks: Hooks,
+    conversation: String,
+    /// A command that each turn runs.
+    shell: Option<String>,
     draft: String,
     suggestion: String,
     /// In place of `ok: ` and the prompt.
@@ -61,6 +64,10 @@ pub fn run(arguments: &Arguments, log: Log, start: serde_json::Value) {
     let hooks = arguments.settings.as_deref().map(Hooks::read).unwrap_or_default();
     let mut tui = Tui {
         hooks,
+        conversation: arguments
+            .resume
+            .clone()
+            .unwrap_or(format!("stand-in-{}", std::process::id())),
         unprinted: vec!["\x1b[?2004hClaude Code v9.9.999 (stand-in)".into(), String::new()],
         ..Tui::default()
     };
@@ -132,6 +139,7 @@ impl Tui {
     }
 
     fn hook(&self, event: &str, mut payload: serde_json::Value) {
+        payload["session_id"] = self.conversation.clone().into();
         payload["prompt_id"] = format!("turn-{}", self.turns).into();
         if !self.has("unhooked") {
             self.hooks.run(event, payload);
@@ -141,6 +149,14 @@ impl Tui {
     fn obey(&mut self, order: &str, log: &Log) {
         match order.split_once(' ').unwrap_or((order, "")) {
             ("finish", _) => self.finish(log),
+            ("fail", error) => {
+                self.turn.take().expect("a turn");
+                self.hook("StopFailure", json!({"last_assistant_message": error}));
+                self.unprinted.extend([format!("∷ {error}"), String::new()]);
+            }
+            ("turn", prompt) => self.waiting.push_back(prompt.into()),
+            ("conversation", id) => self.conversation = id.into(),
+            ("shell", command) => self.shell = Some(command.into()),
             ("suggest", text) => self.suggestion = text.into(),
             ("say", text) => self.answer = Some(text.into()),
             ("print", text) => self.unprinted.push(text.into()),
@@ -151,6 +167,8 @@ impl Tui {
                 self.faults.remove("banner");
                 self.menus.push_back(match kind {
                     "permission" => "Do you want to proceed?\n❯ 1. Yes\n  2. No",
+                    "limit" => "What do you want to do?\n❯ 1. Switch to extra usage\n  2. Stop and wait for limit to reset",
+                    "login" => "Select login method:\n❯ 1. A subscription\n  2. A console account",
                     "update" => "A new version is out.\n❯ 1. Update now\n  2. Skip",
                     "trust" => "Is this a project you trust?\n❯ 1. No, exit\n  2. Yes, I trust this folder",
                     "novel" => "╔════════════════════╗\n║ Rotate the keys?   ║\n║ ▸ Go ahead         ║\n║   Leave them       ║\n╚════════════════════╝",
@@ -234,6 +252,9 @@ impl Tui {
             };
             self.turns += 1;
             self.hook("UserPromptSubmit", json!({"prompt": prompt}));
+            if let Some(command) = &self.shell {
+                std::process::Command::new("sh").args(["-c", command]).output().unwrap();
+            }
             let words = || prompt.split_whitespace();
             let seconds =
                 words().find_map(|word| word.strip_prefix("work=")?.parse().ok()).unwrap_or(0.0);

@@ -78,7 +78,13 @@ impl Tracker {
         let shown =
             matches!(state, AgentState::Unknown | AgentState::Exited) && !senses.screen.is_empty();
         let screen = shown.then(|| senses.screen.clone());
-        let same = (state, held_by) == (condition.state, condition.held_by)
+        let limit = self
+            .ledger
+            .limit
+            .clone()
+            .filter(|_| state == AgentState::Limited && held_by != Some(Hold::Working));
+        let same = (state, held_by, &limit)
+            == (condition.state, condition.held_by, &condition.limit)
             && dialog.as_ref().map(gist) == condition.dialog.as_ref().map(gist)
             && (state.is_running() || evidence == condition.evidence)
             && (screen == condition.screen || !senses.has_rested());
@@ -86,7 +92,8 @@ impl Tracker {
             let since =
                 if is_first || state != condition.state { senses.wall } else { condition.since };
             let earlier = std::mem::take(condition);
-            *condition = Condition { state, since, evidence, held_by, dialog, screen, ..earlier };
+            *condition =
+                Condition { state, since, evidence, held_by, dialog, limit, screen, ..earlier };
         }
     }
 
@@ -102,7 +109,7 @@ impl Tracker {
     }
 
     fn verdict(&self) -> Verdict {
-        use AgentState::{Blocked, Exited, Ready, Starting, Unknown, Working};
+        use AgentState::{Blocked, Exited, Limited, Ready, Starting, Unknown, Working};
         let (ledger, senses) = (&self.ledger, &self.senses);
         let unknown = |evidence| Verdict::new(Unknown, Some(Hold::Unknown), evidence).doubtful();
         let starting = |evidence| Verdict::new(Starting, Some(Hold::Starting), evidence);
@@ -122,6 +129,9 @@ impl Tracker {
             }
             let verdict =
                 blocked(dialog.clone(), format!("the screen matches the `{}` rule", dialog.rule));
+            if self.limit_dialog().is_some() {
+                return Verdict { state: Limited, held_by: Some(Hold::Limit), ..verdict };
+            }
             // What a plain program prints can look like a question in passing, and an echoed prompt
             // like a menu while the input box is being redrawn.
             let is_sure = senses.plain_line().is_none()
@@ -165,6 +175,16 @@ impl Tracker {
             || ledger.typing.as_ref().is_some_and(|typing| typing.owns(composer));
         let draft = !composer.is_empty() && !is_ours;
         match (&ledger.turn, &ledger.typing) {
+            (Some(_), _) if senses.view().is_some_and(|view| view.retrying) => Verdict::new(
+                Limited,
+                Some(Hold::Working),
+                "the provider refuses, and the CLI is trying again by itself",
+            ),
+            (None, None) if let Some(limit) = &ledger.limit => Verdict::new(
+                Limited,
+                Some(if draft { Hold::Draft } else { Hold::Limit }),
+                limit.evidence(),
+            ),
             (Some(turn), _) => Verdict::new(
                 Working,
                 Some(Hold::Working),

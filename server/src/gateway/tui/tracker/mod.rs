@@ -6,6 +6,7 @@ mod draft;
 mod hearing;
 mod keys;
 mod leftover;
+mod limit;
 mod portrait;
 mod prelude;
 mod senses;
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use houmao_api::activity::{Condition, Hold};
+use houmao_api::care::Limit;
 use houmao_api::contract::LastTurn;
 use houmao_api::gateway::AdmissionPolicy;
 use houmao_api::request::{Delivery, RequestState};
@@ -30,12 +32,13 @@ use self::turn::Turn;
 use self::typing::Typing;
 use crate::gateway::receipts::Receipts;
 use crate::link::{Ending, Interruption, Receipt, Refusal, Timings};
-use crate::provider::{Fingerprint, Paste, Usage};
+use crate::provider::{Fingerprint, LimitRules, Paste, Usage};
 use crate::run::Transcript;
 
 /// What must outlive the worker. It is saved before each action, so that the next worker knows
 /// what may have been typed.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Ledger {
     started: bool,
     had_a_turn: bool,
@@ -56,6 +59,8 @@ pub struct Ledger {
     noted: Option<Fingerprint>,
     /// The latest calls for raw keys that had an idempotency key.
     key_calls: Vec<String>,
+    /// What has stopped the agent, until a turn gets through.
+    limit: Option<Limit>,
     last_turn_was_explicit: bool,
     last_turn_id: Option<String>,
     last_turn: LastTurn,
@@ -100,6 +105,7 @@ pub struct Tracker {
     senses: Senses,
     /// The choice that the driver makes in each of these start-up dialogs, which so do not block.
     pub standing_answers: BTreeMap<String, String>,
+    pub limits: LimitRules,
     wants_interrupt: bool,
     interrupted_at: Option<Duration>,
     doubted_since: Option<Duration>,
@@ -112,6 +118,7 @@ impl Tracker {
             ledger,
             senses: Senses::new(timings),
             standing_answers: BTreeMap::new(),
+            limits: LimitRules::default(),
             wants_interrupt: false,
             interrupted_at: None,
             doubted_since: None,
@@ -143,6 +150,7 @@ impl Tracker {
             self.step_prelude();
         } else {
             self.notice_start();
+            self.notice_limit();
         }
     }
 
@@ -168,6 +176,7 @@ impl Tracker {
         command: Option<Paste>,
         paste: Paste,
         policy: AdmissionPolicy,
+        resumes: bool,
     ) -> Result<(), Refusal> {
         if self.ledger.receipts.holds(id) {
             return Ok(());
@@ -175,6 +184,7 @@ impl Tracker {
         self.update_condition(true);
         let steers = match self.ledger.condition.held_by {
             None => false,
+            Some(Hold::Limit) if resumes && self.senses.open_composer().is_some() => false,
             Some(Hold::Working) if policy != AdmissionPolicy::ReadyOnly && command.is_none() => {
                 self.may_steer(policy)?;
                 true
@@ -234,7 +244,8 @@ impl Tracker {
 
     pub fn pace(&self) -> Pace {
         let Ledger { typing, turn, leftover, condition, started, hooked, .. } = &self.ledger;
-        let needs_a_person = matches!(condition.held_by, Some(Hold::Dialog | Hold::Draft));
+        let needs_a_person =
+            matches!(condition.held_by, Some(Hold::Dialog | Hold::Draft | Hold::Limit));
         let ending = turn
             .as_ref()
             .is_some_and(|turn| turn.ending.is_some() || turn.is_unannounced(&self.senses));

@@ -68,6 +68,7 @@ impl World {
         };
         let mark = (!self.working && !self.submitted.is_empty()).then_some(Mark::Done);
         let view = View {
+            retrying: false,
             surface,
             busy: self.working,
             mark,
@@ -188,7 +189,7 @@ proptest! {
             tracker.observe(world.observation());
             if let Some(next) = prompts.iter().find(|id| ending(&tracker, id).is_none()) {
                 let paste = Paste { input: format!("{next} "), fingerprint: Fingerprint::of(next), is_command: false, stays: None, renews: false };
-                let _ = tracker.submit(next, None, paste, AdmissionPolicy::ReadyOnly);
+                let _ = tracker.submit(next, None, paste, AdmissionPolicy::ReadyOnly, false);
             }
             world.drive(&mut tracker);
         }

@@ -258,6 +258,9 @@ impl Tracker {
             && (ledger.primed || (turn.request.is_some() && result == TurnResult::Success));
         ledger.last_turn =
             LastTurn { result, turn_id: turn.request.clone(), updated_at_utc: Some(wall) };
+        // A command such as `/status` runs whatever the limit.
+        ledger.limit =
+            self.limits.behind(&ending, wall).or(ledger.limit.take().filter(|_| turn.is_command));
         ledger.draft = None;
         ledger.last_turn_id.clone_from(&turn.id);
         ledger.last_turn_was_explicit = turn.request.is_some() || ledger.noted.take().is_some();

@@ -1,0 +1,105 @@
+//! Becoming a control client without crashing the tmux server.
+//!
+//! A client introduces itself in several messages. From the one that says "control mode" to the one
+//! that says "done", the server writes notifications through a null pointer: it dies, with every
+//! agent, if any client detaches or any session changes just then. So we record what the installed
+//! tmux would say, and say it ourselves with those two in a single write.
+
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::net::{UnixListener, UnixStream};
+
+use super::Tmux;
+
+// The kinds of message in tmux's protocol 8, which every version since 2.0 speaks.
+const MODE: [u32; 2] = [100, 111];
+const WITH_A_FILE: [u32; 2] = [104, 110];
+const VARIABLE: u32 = 105;
+const DONE: u32 = 106;
+const COMMAND: u32 = 200;
+/// All else that a server sends to a control client tells it to leave.
+const READY_OR_FLAGS: [u32; 2] = [207, 218];
+const HEADER: usize = 16;
+
+struct Message {
+    kind: u32,
+    bytes: Vec<u8>,
+}
+
+async fn read_message(socket: &mut BufReader<UnixStream>) -> Result<Message> {
+    let mut bytes = vec![0; HEADER];
+    socket.read_exact(&mut bytes).await?;
+    let kind = u32::from_ne_bytes(bytes[..4].try_into()?);
+    // Versions differ in what follows these two bytes of the length.
+    bytes.resize(usize::from(u16::from_ne_bytes(bytes[4..6].try_into()?)).max(HEADER), 0);
+    socket.read_exact(&mut bytes[HEADER..]).await?;
+    Ok(Message { kind, bytes })
+}
+
+async fn record(arguments: &[&str]) -> Result<Vec<Message>> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("s");
+    let listener = UnixListener::bind(&path)?;
+    let mut command = Tmux::At(path).command();
+    let mut client = command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    let mut socket = tokio::select! {
+        accepted = listener.accept() => BufReader::new(accepted?.0),
+        status = client.wait() => bail!("tmux ended with {}", status?),
+    };
+    let mut messages = Vec::<Message>::new();
+    while messages.last().is_none_or(|message| message.kind != COMMAND) {
+        messages.push(read_message(&mut socket).await?);
+    }
+    client.kill().await?;
+    Ok(messages)
+}
+
+/// Our line to the server. Dropping it detaches.
+pub struct Line(BufReader<UnixStream>);
+
+impl Line {
+    /// Returns when the server wants us gone, or has gone itself.
+    pub async fn dismissed(mut self) {
+        while read_message(&mut self.0)
+            .await
+            .is_ok_and(|message| READY_OR_FLAGS.contains(&message.kind))
+        {}
+    }
+}
+
+/// Does what `tmux ARGUMENTS` would. Also returns the stream that would be its input and output.
+pub async fn greet(server: &Path, arguments: &[&str]) -> Result<(Line, UnixStream)> {
+    let (mut first, mut last) = (Vec::new(), Vec::new());
+    for message in record(arguments).await? {
+        match message.kind {
+            VARIABLE => {}
+            kind if MODE.contains(&kind) || kind == DONE || kind == COMMAND => {
+                last.extend(message.bytes)
+            }
+            _ => first.push(message),
+        }
+    }
+    let (ours, theirs) = UnixStream::pair()?;
+    let mut socket = UnixStream::connect(server).await.context("tmux is not running")?;
+    for Message { kind, bytes } in first {
+        let (files, mut space) =
+            ([theirs.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+        let send = || {
+            let mut attached = SendAncillaryBuffer::new(&mut space);
+            if WITH_A_FILE.contains(&kind) {
+                attached.push(SendAncillaryMessage::ScmRights(&files));
+            }
+            Ok(sendmsg(&socket, &[IoSlice::new(&bytes)], &mut attached, SendFlags::NOSIGNAL)?)
+        };
+        socket.async_io(Interest::WRITABLE, send).await?;
+    }
+    socket.write_all(&last).await?;
+    Ok((Line(BufReader::new(socket)), ours))
+}
