@@ -74,7 +74,7 @@ CREATE TABLE prompts (
 -- Triggers write the events, so that no change is committed without its event.
 CREATE TABLE events (
     id         INTEGER PRIMARY KEY,
-    at         INTEGER NOT NULL DEFAULT (CAST(unixepoch('subsec') * 1000 AS INTEGER)),
+    at         INTEGER NOT NULL DEFAULT (CAST(round((julianday() - 2440587.5) * 86400000) AS INTEGER)),
     agent_id   TEXT NOT NULL,
     agent_name TEXT NOT NULL,
     -- JSON: the fields of the event that depend on its kind.

@@ -35,3 +35,18 @@ CREATE TABLE replies (
     reply           TEXT NOT NULL,
     PRIMARY KEY (agent_id, idempotency_key)
 ) STRICT;
+
+CREATE TRIGGER reminder_added AFTER INSERT ON reminders BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    SELECT id, name, json_object('kind', 'reminder', 'reminder_id', new.id) FROM agents WHERE id = new.agent_id;
+END;
+
+CREATE TRIGGER reminder_changed AFTER UPDATE ON reminders BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    SELECT id, name, json_object('kind', 'reminder', 'reminder_id', new.id) FROM agents WHERE id = new.agent_id;
+END;
+
+CREATE TRIGGER reminder_removed AFTER DELETE ON reminders BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    SELECT id, name, json_object('kind', 'reminder', 'reminder_id', old.id) FROM agents WHERE id = old.agent_id;
+END;

@@ -44,3 +44,13 @@ CREATE TABLE notifiers (
 CREATE TRIGGER replies_removed AFTER DELETE ON agents BEGIN
     DELETE FROM replies WHERE agent_id = old.id;
 END;
+
+CREATE TRIGGER copy_added AFTER INSERT ON copies BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    VALUES (new.mailbox, coalesce((SELECT name FROM agents WHERE id = new.mailbox), new.mailbox), '{"kind":"mail"}');
+END;
+
+CREATE TRIGGER copy_changed AFTER UPDATE ON copies BEGIN
+    INSERT INTO events (agent_id, agent_name, change)
+    VALUES (new.mailbox, coalesce((SELECT name FROM agents WHERE id = new.mailbox), new.mailbox), '{"kind":"mail"}');
+END;

@@ -1,6 +1,6 @@
 CREATE TABLE alerts (
     id         INTEGER PRIMARY KEY AUTOINCREMENT,
-    at         INTEGER NOT NULL DEFAULT (CAST(unixepoch('subsec') * 1000 AS INTEGER)),
+    at         INTEGER NOT NULL DEFAULT (CAST(round((julianday() - 2440587.5) * 86400000) AS INTEGER)),
     agent_id   TEXT NOT NULL,
     agent_name TEXT NOT NULL,
     cause      TEXT NOT NULL,
@@ -32,7 +32,7 @@ CREATE TABLE states (
 
 CREATE TRIGGER state_changed AFTER UPDATE OF condition ON agents
 WHEN new.condition->>'state' != old.condition->>'state' BEGIN
-    INSERT INTO states VALUES (new.id, CAST(unixepoch('subsec') * 1000 AS INTEGER), new.condition->>'state')
+    INSERT INTO states VALUES (new.id, CAST(round((julianday() - 2440587.5) * 86400000) AS INTEGER), new.condition->>'state')
     ON CONFLICT DO UPDATE SET state = excluded.state;
     DELETE FROM states WHERE agent_id = new.id
         AND at < (SELECT max(at) FROM states WHERE agent_id = new.id AND at < (unixepoch() - 8 * 86400) * 1000);

@@ -1,4 +1,5 @@
 fn main() {
+    println!("cargo::rerun-if-changed=dashboard");
     // `sqlx::migrate!` does not notice a new file by itself.
     println!("cargo:rerun-if-changed=../migrations");
 }

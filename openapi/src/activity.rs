@@ -173,6 +173,8 @@ pub struct Fleet {
 pub struct DialogAnswer {
     /// A choice's number or words, `escape`, or the text for a dialog without choices.
     pub choice: String,
+    /// The `text` of the dialog that is meant. If another has taken its place, nothing is typed.
+    pub dialog_text: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -180,6 +182,9 @@ pub struct ScreenText {
     pub text: String,
     pub columns: usize,
     pub rows: usize,
+    /// Counted from 0, in the visible rows.
+    pub cursor_row: usize,
+    pub cursor_column: usize,
 }
 
 #[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, IntoParams)]

@@ -42,6 +42,11 @@ pub enum Change {
         cause: Cause,
         detail: String,
     },
+    /// A message has come to a mailbox, or has changed there. The operator's has the id `operator`.
+    Mail,
+    Reminder {
+        reminder_id: String,
+    },
     Removed,
 }
 

@@ -5,6 +5,7 @@ mod agent_files;
 mod api;
 mod cli;
 mod crashes;
+mod dashboard;
 mod delivery;
 mod gateway;
 mod headless;

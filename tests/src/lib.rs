@@ -1,6 +1,7 @@
 //! The rig that the end-to-end tests and the benchmark share.
 
 mod agent;
+mod browser;
 mod home;
 mod http;
 pub mod model;

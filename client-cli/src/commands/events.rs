@@ -27,6 +27,8 @@ fn line(Event { at, agent_name, change, .. }: &Event) -> String {
         Change::Alert { cause, detail } => {
             format!("ALERT {}. {}", cause.headline(), detail.lines().next().unwrap_or_default())
         }
+        Change::Mail => "its mail changed".into(),
+        Change::Reminder { reminder_id } => format!("{reminder_id} changed"),
         Change::Removed => "removed".into(),
     };
     format!("{}  {agent_name}  {what}", local_time(*at))

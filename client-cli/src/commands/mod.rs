@@ -146,9 +146,12 @@ impl Command {
             Self::Prune { older_than, dry_run } => {
                 admin::prune(&address.connect()?, Prune { older_than, dry_run }, out)
             }
-            Self::Answer { name, choice } => {
-                fleet::act(&target(name)?, "/answer", DialogAnswer { choice }, out)
-            }
+            Self::Answer { name, choice } => fleet::act(
+                &target(name)?,
+                "/answer",
+                DialogAnswer { choice, dialog_text: None },
+                out,
+            ),
             Self::Requests(arguments) => arguments.run(address, out),
             Self::Wait(arguments) => arguments.run(address, out),
             Self::Stop { name } => fleet::act(&target(name)?, "/stop", (), out),

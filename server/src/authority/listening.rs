@@ -133,12 +133,12 @@ impl Listeners {
             http::serve(listener, app(api, pages, Admits::OwnerOrToken(tokens.clone())), shutdown())
                 .boxed()
         };
-        let mut servers = vec![local(self.own, api.clone(), routes::pages())];
+        let mut servers = vec![local(self.own, api.clone(), routes::pages::router())];
         servers.extend(
             self.legacy.map(|listener| local(listener, legacy::router(api.clone()), Router::new())),
         );
         if let Some(listener) = self.remote {
-            let app = app(api, routes::pages(), Admits::TokenOnly(tokens.clone()));
+            let app = app(api, routes::pages::router(), Admits::TokenOnly(tokens.clone()));
             servers.push(match self.tls {
                 None => http::serve(listener, app, shutdown()).boxed(),
                 Some(tls) => http::serve_tls(listener, tls, app, shutdown()).boxed(),

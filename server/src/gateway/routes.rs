@@ -132,7 +132,13 @@ async fn capture(pane: &mut Pane, query: ScreenQuery) -> ApiResult<ScreenText> {
         .text(-i64::from(query.history.min(i32::MAX as u32)), query.ansi)
         .await
         .map_err(unreadable)?;
-    Ok(ScreenText { text, columns: screen.columns, rows: screen.rows.len() })
+    Ok(ScreenText {
+        text,
+        columns: screen.columns,
+        rows: screen.rows.len(),
+        cursor_row: screen.cursor_row,
+        cursor_column: screen.cursor_column,
+    })
 }
 
 async fn screen<D: Driver>(

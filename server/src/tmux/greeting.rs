@@ -11,9 +11,9 @@ use std::os::fd::AsFd;
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, Interest};
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::{UnixListener, UnixStream};
 
 use super::Tmux;
@@ -21,7 +21,6 @@ use super::Tmux;
 // The kinds of message in tmux's protocol 8, which every version since 2.0 speaks.
 const MODE: [u32; 2] = [100, 111];
 const WITH_A_FILE: [u32; 2] = [104, 110];
-const VARIABLE: u32 = 105;
 const DONE: u32 = 106;
 const COMMAND: u32 = 200;
 /// All else that a server sends to a control client tells it to leave.
@@ -33,13 +32,25 @@ struct Message {
     bytes: Vec<u8>,
 }
 
-async fn read_message(socket: &mut BufReader<UnixStream>) -> Result<Message> {
+/// A read stops short at a file, which tokio's own `read_exact` takes to mean that nothing is left.
+async fn fill(socket: &UnixStream, mut buffer: &mut [u8]) -> Result<()> {
+    while !buffer.is_empty() {
+        let count = socket
+            .async_io(Interest::READABLE, || Ok(rustix::io::read(socket, &mut *buffer)?))
+            .await?;
+        ensure!(count > 0, "tmux hung up");
+        buffer = &mut buffer[count..];
+    }
+    Ok(())
+}
+
+async fn read_message(socket: &UnixStream) -> Result<Message> {
     let mut bytes = vec![0; HEADER];
-    socket.read_exact(&mut bytes).await?;
+    fill(socket, &mut bytes).await?;
     let kind = u32::from_ne_bytes(bytes[..4].try_into()?);
     // Versions differ in what follows these two bytes of the length.
     bytes.resize(usize::from(u16::from_ne_bytes(bytes[4..6].try_into()?)).max(HEADER), 0);
-    socket.read_exact(&mut bytes[HEADER..]).await?;
+    fill(socket, &mut bytes[HEADER..]).await?;
     Ok(Message { kind, bytes })
 }
 
@@ -48,26 +59,32 @@ async fn record(arguments: &[&str]) -> Result<Vec<Message>> {
     let path = folder.path().join("s");
     let listener = UnixListener::bind(&path)?;
     let mut command = Tmux::At(path).command();
-    let mut client = command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-    let mut socket = tokio::select! {
-        accepted = listener.accept() => BufReader::new(accepted?.0),
+    let mut client = command
+        .args(arguments)
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .env_clear()
+        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
+        .spawn()?;
+    let socket = tokio::select! {
+        accepted = listener.accept() => accepted?.0,
         status = client.wait() => bail!("tmux ended with {}", status?),
     };
     let mut messages = Vec::<Message>::new();
     while messages.last().is_none_or(|message| message.kind != COMMAND) {
-        messages.push(read_message(&mut socket).await?);
+        messages.push(read_message(&socket).await?);
     }
     client.kill().await?;
     Ok(messages)
 }
 
 /// Our line to the server. Dropping it detaches.
-pub struct Line(BufReader<UnixStream>);
+pub struct Line(UnixStream);
 
 impl Line {
     /// Returns when the server wants us gone, or has gone itself.
-    pub async fn dismissed(mut self) {
-        while read_message(&mut self.0)
+    pub async fn dismissed(self) {
+        while read_message(&self.0)
             .await
             .is_ok_and(|message| READY_OR_FLAGS.contains(&message.kind))
         {}
@@ -79,7 +96,6 @@ pub async fn greet(server: &Path, arguments: &[&str]) -> Result<(Line, UnixStrea
     let (mut first, mut last) = (Vec::new(), Vec::new());
     for message in record(arguments).await? {
         match message.kind {
-            VARIABLE => {}
             kind if MODE.contains(&kind) || kind == DONE || kind == COMMAND => {
                 last.extend(message.bytes)
             }
@@ -101,5 +117,5 @@ pub async fn greet(server: &Path, arguments: &[&str]) -> Result<(Line, UnixStrea
         socket.async_io(Interest::WRITABLE, send).await?;
     }
     socket.write_all(&last).await?;
-    Ok((Line(BufReader::new(socket)), ours))
+    Ok((Line(socket), ours))
 }

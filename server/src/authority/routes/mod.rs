@@ -14,6 +14,7 @@ mod mailbox;
 mod memory;
 mod metrics;
 mod notifier;
+pub(super) mod pages;
 mod pane;
 mod reminders;
 mod report;
@@ -43,7 +44,6 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, RefOr, ResponseBuilder};
 use utoipa::{IntoParams, OpenApi};
 use utoipa_axum::router::OpenApiRouter;
-use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::Daemon;
 use super::agent::Agent;
@@ -123,12 +123,6 @@ fn describe_as_events(stream: &mut RefOr<Content>) {
     let data =
         json!({"type": "string", "contentMediaType": "application/json", "contentSchema": schema});
     *schema = serde_json::from_value(json!({"type": "object", "properties": {"data": data}})).ok();
-}
-
-/// The files that a browser needs before it can send a token. They hold nothing of the user's.
-pub(super) fn pages() -> Router {
-    // Its validator would send the specification's address to another site.
-    SwaggerUi::new("/docs").config(Config::from("/openapi.json").validator_url("none")).into()
 }
 
 pub(super) fn router(daemon: Arc<Daemon>) -> Router {

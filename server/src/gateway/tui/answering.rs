@@ -19,7 +19,11 @@ const TRIES: usize = 3;
 
 impl Tui {
     /// Returns the words of the answer that was given.
-    pub(super) async fn answer(&mut self, answer: &str) -> ApiResult<String> {
+    pub(super) async fn answer(
+        &mut self,
+        answer: &str,
+        meant: Option<String>,
+    ) -> ApiResult<String> {
         self.look().await?;
         let dialog = self.dialog().ok_or_else(|| {
             ApiError::conflict("no_dialog", "The agent is not showing a dialog. Nothing was typed.")
@@ -34,6 +38,12 @@ impl Tui {
             .dialog()
             .filter(|now| (&now.rule, &now.choices) == (&dialog.rule, &dialog.choices))
             .ok_or_else(replaced)?;
+        if meant.is_some_and(|text| !self.tracker.shows(&Dialog { text, ..dialog.clone() })) {
+            return Err(ApiError::conflict(
+                "not_answered",
+                "The agent shows another dialog now. Nothing was typed.",
+            ));
+        }
         let (words, taken) = match choose(&dialog, answer)
             .map_err(|why| ApiError::invalid("no_such_choice", why))?
         {

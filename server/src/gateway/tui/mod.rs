@@ -143,7 +143,7 @@ impl Driver for Tui {
         }
         // Its other choices cost money.
         if manner.resumes && self.tracker.limit_dialog() == Some(LimitKind::Usage) {
-            let _ = self.answer("escape").await;
+            let _ = self.answer("escape", None).await;
             self.act().await?;
         }
         let profile = &self.eyes.profile;
@@ -316,7 +316,7 @@ impl Tui {
 
     async fn give_standing_answer(&mut self) {
         if let Some((rule, choice)) = self.tracker.standing_answer()
-            && self.answer(&choice).await.is_err()
+            && self.answer(&choice, None).await.is_err()
         {
             // The dialog is then reported like any other.
             self.tracker.standing_answers.remove(&rule);

@@ -77,7 +77,7 @@ async fn note_prompt(
 async fn answer(worker: State<Worker<Tui>>, Body(answer): Body<DialogAnswer>) -> Replied<String> {
     worker
         .driver
-        .run(|tui| Box::pin(async move { tui.answer(&answer.choice).await }))
+        .run(|tui| Box::pin(async move { tui.answer(&answer.choice, answer.dialog_text).await }))
         .await
         .map(Json)
 }

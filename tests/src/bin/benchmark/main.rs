@@ -2,6 +2,7 @@
 //! and name groups to run only those. `docs/speed.md` has the method.
 
 mod cost;
+mod dashboard;
 mod files;
 mod gateway;
 mod jobs;
@@ -23,6 +24,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("mail", mail::mail),
     ("files", files::files),
     ("jobs", jobs::jobs),
+    ("dashboard", dashboard::dashboard),
     ("idle", cost::idle),
 ];
 
