@@ -1,5 +1,8 @@
+include!("../deploy/link.rs");
+
 fn main() {
+    link_for_quick_starts();
+    // The macros that embed these do not notice a new file by themselves.
+    println!("cargo::rerun-if-changed=../migrations");
     println!("cargo::rerun-if-changed=dashboard");
-    // `sqlx::migrate!` does not notice a new file by itself.
-    println!("cargo:rerun-if-changed=../migrations");
 }

@@ -48,6 +48,8 @@ pub enum Change {
         reminder_id: String,
     },
     Removed,
+    /// Events before this one are gone, so read the fleet again. It names no agent.
+    Gap,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize, IntoParams)]

@@ -63,7 +63,7 @@ export class Live {
       this.#recent.push(change);
       this.#stale.add(change.agent_id);
       this.#refresh();
-      this.#frame ||= requestAnimationFrame(() => this.#paint());
+      if (!this.#frame) this.#frame = requestAnimationFrame(() => this.#paint());
     }
     this.#listeners.forEach((listener) => listener(change));
   }

@@ -3,19 +3,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use houmaod::run::{HookKind, Program, RunDir, read_json, record_hook};
 use houmaod::{authority, gateway, runner};
 use tokio::runtime::Builder;
 
 /// The Houmao Pair daemon: runs coding-agent CLIs in tmux behind one REST API.
 #[derive(Parser)]
-#[command(name = "houmaod", version)]
+#[command(name = "houmaod", version, defer = true)]
 enum Command {
     /// Run the daemon
     Serve(Box<authority::Options>),
     /// Print the OpenAPI specification
     Openapi,
+    /// Write man pages and shell completions under a folder such as ~/.local/share
+    Manual { share: PathBuf },
     #[command(hide = true)]
     Gateway { run: PathBuf },
     #[command(hide = true)]
@@ -60,6 +62,7 @@ fn execute(command: Command) -> Result<()> {
         Command::Openapi => {
             Ok(writeln!(std::io::stdout(), "{}", authority::specification().to_pretty_json()?)?)
         }
+        Command::Manual { share } => Ok(houmao_manual::write(Command::command(), &share)?),
         Command::Gateway { run } => {
             Builder::new_current_thread().enable_all().build()?.block_on(gateway::work(RunDir(run)))
         }

@@ -80,7 +80,8 @@ fn an_answer_for_a_dialog_that_has_gone_is_refused() {
 fn top_follows_the_fleet_and_puts_the_needy_first() {
     let rig = Rig::start();
     let [busy, needy] = ["busy", "needy"].map(|name| rig.stand_in(name, &[]));
-    rig.tmux(&["new-session", "-d", "-s", "top", "-x", "120", "houmao top"]);
+    let top = format!("houmao top --pair-url {}", rig.http.url);
+    rig.tmux(&["new-session", "-d", "-s", "top", "-x", "120", &top]);
     let shows = |pattern: &str| {
         let pattern = regex::Regex::new(pattern).unwrap();
         eventually(pattern.as_str(), || {

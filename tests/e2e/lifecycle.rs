@@ -157,7 +157,8 @@ fn a_state_folder_has_one_daemon() {
     rig.run("houmaod", &["serve", "--port", &unused_port().to_string()])
         .failed(1, &format!("pid {}", rig.daemon_pid()));
     rig.run("houmaod", &["serve", "--state-dir", "other"]).failed(1, "--port");
-    rig.run("houmaod", &["serve", "--host", "0.0.0.0"]).failed(1, "--allow-plain-http");
+    rig.run("houmaod", &["serve", "--host", "0.0.0.0", "--state-dir", "other"])
+        .failed(1, "--allow-plain-http");
     assert_eq!(rig.http.get("/houmao/server/current-instance").ok()["pid"], rig.daemon_pid());
     rig.http.call("POST", "/houmao/server/shutdown", "").ok();
     eventually("the shutdown", || (!is_alive(rig.daemon_pid())).then_some(()));

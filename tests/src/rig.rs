@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use parking_lot::Mutex;
-use rustix::process::Signal;
+use procfs::process::Process;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -195,6 +196,16 @@ impl Rig {
         std::thread::spawn(move || std::io::copy(&mut lines, &mut log));
     }
 
+    /// Every process that has this rig's own TMPDIR, and so descends from something that it started.
+    pub fn processes(&self) -> Vec<Process> {
+        let is_ours = |process: &Process| {
+            process.environ().is_ok_and(|env| {
+                env.get(OsStr::new("TMPDIR")).is_some_and(|folder| *folder == *self.env["TMPDIR"])
+            })
+        };
+        procfs::process::all_processes().unwrap().flatten().filter(is_ours).collect()
+    }
+
     pub fn daemon_pid(&self) -> i64 {
         self.daemon.lock().as_ref().unwrap().id().into()
     }
@@ -271,6 +282,9 @@ impl Drop for Rig {
             self.end_daemon(Signal::KILL);
         }
         self.run("tmux", &["kill-server"]);
+        for pid in self.processes().iter().filter_map(|process| Pid::from_raw(process.pid)) {
+            let _ = kill_process(pid, Signal::KILL);
+        }
     }
 }
 

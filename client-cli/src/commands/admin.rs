@@ -10,6 +10,7 @@ use crate::daemon::{Daemon, encoded};
 use crate::output::{Output, local_time};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Tokens {
     /// Make a token and print it, which happens only once
     Create {

@@ -9,6 +9,7 @@ use crate::output::Output;
 use crate::target::Selector;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the agents that are not stopped
     List,

@@ -30,6 +30,7 @@ fn line(Event { at, agent_name, change, .. }: &Event) -> String {
         Change::Mail => "its mail changed".into(),
         Change::Reminder { reminder_id } => format!("{reminder_id} changed"),
         Change::Removed => "removed".into(),
+        Change::Gap => "earlier events are no longer kept".into(),
     };
     format!("{}  {agent_name}  {what}", local_time(*at))
 }
@@ -46,12 +47,10 @@ impl Arguments {
             let path = format!("/houmao/events?{}", serde_urlencoded::to_string(&query)?);
             for message in persist(query.after.is_some(), || daemon.messages(&path))? {
                 query.after = message.id.or(query.after);
-                match serde_json::from_str::<Event>(&message.data) {
-                    Ok(_) if out == Output::Json => Output::Plain.say(&(), &message.data)?,
-                    Ok(event) => out.say(&(), &line(&event))?,
-                    Err(_) if message.data.is_empty() => {}
-                    Err(_) => out.warn("Some events are no longer kept."),
-                }
+                // One of a kind that this version does not know is shown as it came.
+                let event =
+                    serde_json::from_str(&message.data).ok().filter(|_| out != Output::Json);
+                Output::Plain.say(&(), &event.as_ref().map_or(message.data, line))?;
             }
             if !self.follow {
                 return Ok(());

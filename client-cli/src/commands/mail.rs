@@ -24,6 +24,7 @@ pub struct Arguments {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Show the mailbox's address
     Status,

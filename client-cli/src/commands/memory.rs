@@ -21,6 +21,7 @@ pub struct Arguments {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Show where the memo and the pages are
     #[command(visible_alias = "status")]
@@ -46,6 +47,7 @@ enum Command {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 enum MemoCommand {
     /// Print it
     Show,

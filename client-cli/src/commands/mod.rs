@@ -21,6 +21,7 @@ mod work;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::CommandFactory;
 use houmao_api::activity::DialogAnswer;
 use houmao_api::admin::Prune;
 
@@ -29,6 +30,7 @@ use crate::output::Output;
 use crate::target::Target;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Start an agent in a tmux session of its own
     Launch(launch::Arguments),
@@ -114,6 +116,8 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Write man pages and shell completions under a folder such as ~/.local/share
+    Manual { share: PathBuf },
     /// Prompt and control one agent
     #[command(subcommand)]
     Agents(Box<agents::Command>),
@@ -156,6 +160,9 @@ impl Command {
             Self::Wait(arguments) => arguments.run(address, out),
             Self::Stop { name } => fleet::act(&target(name)?, "/stop", (), out),
             Self::Remove { name, force } => fleet::remove(&target(name)?, force, out),
+            Self::Manual { share } => {
+                Ok(houmao_manual::write(crate::Arguments::command(), &share)?)
+            }
             Self::Agents(command) => command.run(address, out),
         }
     }

@@ -68,7 +68,7 @@ impl MannerFlags {
     }
 }
 
-/// The flags of every command that submits a prompt.
+// The flags of every command that submits a prompt.
 #[derive(clap::Args)]
 pub struct Following {
     /// Wait for the turn to end, and print its answer

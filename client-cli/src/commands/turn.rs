@@ -13,6 +13,7 @@ use crate::output::{Output, brief, distance};
 use crate::target::{Selector, Target};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Begin a turn, unless one is active; `agents prompt` queues instead
     Submit(Submit),

@@ -11,6 +11,7 @@ function entry(request, isWhole = false) {
   const { request_id, state, delivery, source, prompt, answer, detail, tokens } = request;
   const path = pathOf(request, `/requests/${request_id}`);
   const isCut = !isWhole && [prompt, answer ?? ""].some((text) => text.length >= BRIEF);
+  /** @type {() => Promise<void>} */
   const expand = async () => element.replaceChildren(...entry(await call(path), true).childNodes);
   const actions = [
     isCut && button("Show all", expand, "quiet"),

@@ -3,7 +3,7 @@
 import { follow, pathOf, post } from "../api.js";
 import { button, explain, h, notify } from "../dom.js";
 import { Terminal } from "../vendor/xterm.mjs";
-import { confinedDocument } from "./confined-document.js";
+import "./xterm-styles.js";
 
 /** A cell's width, as a share of the font's size. */
 const CELL = 0.603;
@@ -12,8 +12,6 @@ const [SMALLEST_FONT, LARGEST_FONT] = [10, 14];
 const ARROWS = { "\x1b[A": "Up", "\x1b[B": "Down", "\x1b[C": "Right", "\x1b[D": "Left" };
 /** Keys that a phone lacks. */
 const KEYS = { Esc: "\x1b", Tab: "\t", "↑": "\x1b[A", "↓": "\x1b[B", Enter: "\r", "Ctrl+C": "\x03" };
-
-await new Promise((onload) => document.head.append(h("link", { rel: "stylesheet", href: "/dashboard/vendor/xterm.css", onload })));
 
 /** @type {import("../views/agent.js").Panel} */
 export function terminal(live, signal, agent) {
@@ -24,7 +22,6 @@ export function terminal(live, signal, agent) {
     cursorInactiveStyle: "none",
     fontFamily: getComputedStyle(document.body).getPropertyValue("--mono"),
     theme: { background: "#11131a", foreground: "#d9dce6" },
-    documentOverride: confinedDocument(),
   });
   const [screen, status] = [h("div", "screen"), h("span", {}, "Read-only")];
 

@@ -14,7 +14,7 @@ use super::scheduler::Crontab;
 use crate::agent_files::{self, AgentFile, Context};
 use crate::provider::PROVIDERS;
 
-const OLDEST_TMUX: f64 = 3.2;
+const OLDEST_TMUX: f64 = 3.3;
 
 fn finding(severity: Severity, subject: &str, detail: impl Into<String>) -> Finding {
     Finding { severity, subject: subject.into(), detail: detail.into() }

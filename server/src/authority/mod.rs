@@ -37,6 +37,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::care::Policy;
@@ -54,6 +55,7 @@ use crate::tmux::Tmux;
 /// How long open calls get to finish at shutdown. Streams and waits never do.
 const LAST_CALLS: Duration = Duration::from_millis(250);
 
+const QUIET: Duration = Duration::from_secs(3);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
 /// Each agent takes a few, and the usual limit is 1,024.
 const OPEN_FILES: u64 = 16_384;
@@ -148,6 +150,7 @@ pub async fn serve(options: Options) -> Result<()> {
         tokio::spawn(daemon.clone().feed(webhook));
     }
     shut_down_on_signals(daemon.shutdown.clone())?;
+    tokio::spawn(trim_when_quiet(daemon.store.commits()));
     daemon.recover_fleet().await?;
     daemon.start_scheduler().await?;
     tracing::info!(
@@ -174,6 +177,17 @@ impl Daemon {
         let mut last = self.last_slot.lock();
         *last = now.max(*last + Duration::from_millis(self.policy.stagger.into()));
         *last
+    }
+}
+
+async fn trim_when_quiet(mut commits: watch::Receiver<()>) {
+    loop {
+        commits.mark_unchanged();
+        tokio::time::sleep(QUIET).await;
+        if commits.has_changed().is_ok_and(|changed| !changed) {
+            crate::heap::trim();
+            let _ = commits.changed().await;
+        }
     }
 }
 

@@ -89,6 +89,11 @@ async fn work_as<D: Driver>(run: RunDir, assignment: Assignment) -> Result<()> {
         axum::Router::new(),
         Guard { admits: Admits::OwnerOnly, sites: Sites::default() },
     );
+    let trimming = async {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        crate::heap::trim();
+    };
+    tokio::spawn(trimming);
     tokio::select! {
         served = http::serve(listener, app, std::future::pending()) => Ok(served?),
         driven = driver.drive(inbox) => driven,

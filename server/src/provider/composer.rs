@@ -30,6 +30,8 @@ pub struct ComposerRules {
     failed: Option<Pattern>,
     echo: Option<Pattern>,
     answer: Option<Pattern>,
+    /// A prompt after a turn's end, for a CLI whose dialogs `echo` would match.
+    next_prompt: Option<Pattern>,
     /// A row after an answer that is no part of it.
     aside: Option<Pattern>,
 }
@@ -122,7 +124,8 @@ impl ComposerRules {
     pub(super) fn end_of(&self, conversation: &[Row]) -> (bool, Option<Mark>) {
         let start = conversation.iter().rposition(|row| self.begins_entry(&row.text));
         let entry = &conversation[start.unwrap_or(conversation.len())..];
-        let newest = entry.first().map_or("", |row| &row.text);
+        let is_stale = entry.iter().any(|row| Pattern::matches(&self.next_prompt, &row.text));
+        let newest = entry.first().filter(|_| !is_stale).map_or("", |row| &row.text);
         let is = |rule| Pattern::matches(rule, newest);
         let mark = match () {
             () if is(&self.interrupted) => Some(Mark::Interrupted),

@@ -18,6 +18,7 @@ use crate::output::Output;
 use crate::target::Selector;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Attach a gateway, or keep the one that is there; adopts the CLI of a session that is not ours
     Attach(attach::Arguments),

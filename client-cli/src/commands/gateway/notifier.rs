@@ -11,6 +11,7 @@ use crate::target::Selector;
 const NOTIFIER: &str = "/gateway/mail-notifier";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show whether mail wakes the agent
     Status(Selector),

@@ -11,6 +11,7 @@ use crate::output::{Output, distance};
 use crate::target::Selector;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Show the tracked state
     State(Selector),

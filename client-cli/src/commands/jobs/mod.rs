@@ -15,6 +15,7 @@ use crate::output::{Output, brief, distance};
 use crate::target::Target;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Schedule {
     #[command(flatten)]
     Common(Common),
@@ -31,6 +32,7 @@ pub enum Schedule {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Heartbeat {
     #[command(flatten)]
     Common(Common),
@@ -57,6 +59,7 @@ pub enum Heartbeat {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Common {
     /// List them, each with its next and last run
     List,

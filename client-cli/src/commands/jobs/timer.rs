@@ -11,6 +11,7 @@ use crate::input::bad_usage;
 use crate::output::{Output, brief};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Send one heartbeat later, if the agent is running then
     Heartbeat {

@@ -3,7 +3,8 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 use axum::response::sse::{self, KeepAlive, Sse};
 use futures_util::{Stream, StreamExt, stream};
-use houmao_api::event::{Event, EventQuery};
+use houmao_api::Timestamp;
+use houmao_api::event::{Change, Event, EventQuery};
 use tokio::sync::watch;
 use utoipa_axum::routes;
 
@@ -46,7 +47,11 @@ async fn follow_events(
     let is_foreign = after.is_some_and(|after| after > newest);
     let position = after.unwrap_or(newest - i64::from(query.last.unwrap_or(0))).clamp(0, newest);
     // An id at once lets a client resume even if it has had no event.
-    let opening = if is_foreign { gap() } else { sse::Event::default() }.id(position.to_string());
+    let opening = if is_foreign {
+        encode(&gap(position))
+    } else {
+        Ok(sse::Event::default().id(position.to_string()))
+    };
     let follower = Follower {
         daemon: daemon.0,
         commits,
@@ -57,12 +62,25 @@ async fn follow_events(
     let pages = stream::unfold(follower, async |mut follower| {
         Some((follower.next_page().await?, follower))
     });
-    Ok(Sse::new(stream::iter([Ok(opening)]).chain(pages.flat_map(stream::iter)))
+    Ok(Sse::new(stream::iter([opening]).chain(pages.flat_map(stream::iter)))
         .keep_alive(KeepAlive::default()))
 }
 
-fn gap() -> sse::Event {
-    sse::Event::default().event("gap").data(r#"{"kind":"gap"}"#)
+fn gap(id: i64) -> Event {
+    Event {
+        id,
+        at: Timestamp::now(),
+        agent_id: String::new(),
+        agent_name: String::new(),
+        change: Change::Gap,
+    }
+}
+
+fn encode(event: &Event) -> Result<sse::Event, axum::Error> {
+    sse::Event::default()
+        .id(event.id.to_string())
+        .event(<&str>::from(&event.change))
+        .json_data(event)
 }
 
 struct Follower {
@@ -83,18 +101,12 @@ impl Follower {
                 self.daemon.shutdown.run_until_cancelled(self.commits.changed()).await?.ok()?;
                 continue;
             };
-            let gap = (first.id > self.position + 1).then(|| Ok(gap()));
+            let gap = (first.id > self.position + 1).then(|| gap(first.id - 1));
             self.position = last.id;
             let wanted = page
                 .iter()
                 .filter(|event| self.agent_id.as_ref().is_none_or(|id| *id == event.agent_id));
-            let encode = |event: &Event| {
-                sse::Event::default()
-                    .id(event.id.to_string())
-                    .event(<&str>::from(&event.change))
-                    .json_data(event)
-            };
-            return Some(gap.into_iter().chain(wanted.map(encode)).collect());
+            return Some(gap.iter().chain(wanted).map(encode).collect());
         }
     }
 }

@@ -47,12 +47,13 @@ async fn report(daemon: State, Query(query): Query<Since>) -> ApiResult<Json<Rep
 
 /// Get each agent's states and runs over time, and the jobs that come next
 ///
-/// States are kept for 8 days.
+/// States are kept for 8 days. It begins no earlier than the first agent.
 #[utoipa::path(get, path = "/houmao/timeline", tag = "events", params(Since), responses((status = OK, body = Timeline)))]
 async fn timeline(daemon: State, Query(query): Query<Since>) -> ApiResult<Json<Timeline>> {
-    let (since, until) = (start_of(query)?, Timestamp::now());
-    let (stretch, mut reader, mut lanes) =
-        (Stretch { since, until }, daemon.store.reader().await?, Vec::new());
+    let (mut reader, mut lanes) = (daemon.store.reader().await?, Vec::new());
+    let (since, until) =
+        (start_of(query)?.max(history::beginning(&mut reader).await?), Timestamp::now());
+    let stretch = Stretch { since, until };
     for agent in daemon.fleet.all() {
         let spans = history::spans(&mut reader, &agent.id, stretch).await?;
         let runs = history::run_marks(&mut reader, &agent.id, stretch).await?;

@@ -96,6 +96,11 @@ pub async fn troubled_runs(
         .collect()
 }
 
+pub async fn beginning(database: &mut SqliteConnection) -> Result<Timestamp> {
+    let select = sqlx::query_scalar("SELECT coalesce(min(created_at), 0) FROM agents");
+    Ok(Timestamp::from_millis(select.fetch_one(database).await?))
+}
+
 /// A stretch of time, in steps that keep a reply small however busy it was.
 #[derive(Clone, Copy)]
 pub struct Stretch {

@@ -43,6 +43,21 @@ fn the_end_of_the_conversation_tells_how_a_turn_stands() {
 }
 
 #[test]
+fn an_end_that_a_prompt_follows_is_the_last_turns() {
+    let mark = |conversation: &str| {
+        let screen = format!(
+            "{conversation}\n\n  ┃\n  ┃\n  ┃\n  ┃  Build · scripted-1\n  ╹▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀▀\n"
+        );
+        Profile::built_in("opencode").view(&Screen::parse(&screen), None).mark
+    };
+    let answered = "  ┃  first\n     echo: first\n     ▣  Build · scripted-1 · 2.9s";
+    assert_eq!(
+        [mark(answered), mark(&format!("{answered}\n\n  ┃\n  ┃  second\n  ┃"))],
+        [Some(Mark::Done), None]
+    );
+}
+
+#[test]
 fn a_refusal_by_the_provider_is_a_limit() {
     use houmao_api::care::LimitKind::{Login, Usage};
     for tool in ["claude", "codex"] {

@@ -3,15 +3,9 @@ use serde_json::json;
 
 use crate::measure::{millis_of, now, rate, report, sample, time_of};
 
-pub fn attach() {
+pub fn gateway() {
     let rig = Rig::start();
     let agent = rig.stand_in("dev", &[]);
-    for (place, flags) in [("a window", &[][..]), ("the background", &["--background"])] {
-        sample(&format!("`gateway attach` in {place}"), 30, |_| {
-            agent.http.post("/gateway/detach", json!({})).ok();
-            millis_of(|| agent.cli("gateway attach", flags).ok())
-        });
-    }
     rate(
         &rig,
         "TUI state through the proxy",

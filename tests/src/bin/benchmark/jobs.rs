@@ -4,7 +4,7 @@ use std::time::Duration;
 use houmao_tests::Rig;
 use procfs::process::Process;
 
-use crate::measure::{millis_of, report, sample, time_of};
+use crate::measure::{Usage, millis_of, report, sample, time_of};
 
 pub fn jobs() {
     let rig = Rig::start();
@@ -29,21 +29,8 @@ pub fn jobs() {
         millis_of(|| rig.houmao(&["schedule", "list"]).ok())
     });
     let daemon = Process::new(rig.daemon_pid() as i32).unwrap();
-    let nanoseconds = || {
-        daemon
-            .tasks()
-            .unwrap()
-            .flatten()
-            .flat_map(|task| task.schedstat())
-            .map(|it| it.sum_exec_runtime)
-            .sum::<u64>()
-    };
-    let before = nanoseconds();
-    std::thread::sleep(Duration::from_secs(4));
-    report(
-        "Idle CPU with 5,000 jobs",
-        format!("{:.4}% of a core", nanoseconds().saturating_sub(before) as f64 / 4e7),
-    );
+    let usage = Usage::over(Duration::from_secs(4), std::slice::from_ref(&daemon));
+    report("Idle CPU with 5,000 jobs", format!("{:.4}% of a core", usage.percent));
 
     let agent =
         rig.stand_in_file("dev", "schedules:\n  - {name: tick, cron: \"* * * * * *\", task: tick}");

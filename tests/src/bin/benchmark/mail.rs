@@ -2,7 +2,7 @@ use houmao_tests::Rig;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::measure::{millis_of, now, rate, sample, time_of};
+use crate::measure::{millis_of, rate, sample};
 
 /// Copies the one stored message until there are a million.
 const MULTIPLY: &str = "BEGIN;
@@ -14,18 +14,6 @@ COMMIT";
 pub fn mail() {
     let rig = Rig::start();
     let letter = json!({"subject": "a subject", "body_content": "a few words of text"});
-    let agents: Vec<_> = (0..20).map(|number| rig.stand_in(&format!("a{number}"), &[])).collect();
-    sample("Mail to wake-up", agents.len(), |number| {
-        let agent = &agents[number - 1];
-        agent.http.put("/gateway/mail-notifier", json!({"interval_seconds": 1})).ok();
-        let called = now();
-        agent.http.post("/mail/post", letter.clone()).ok();
-        let woken = time_of(&agent.logs("submit", 1));
-        agent.http.get("/activity?wait=60").ok();
-        woken - called
-    });
-
-    let rig = Rig::start();
     let agent = rig.stand_in("dev", &[]);
     (0..100).for_each(|_| drop(agent.http.post("/mail/post", letter.clone()).ok()));
     let list = |stored: &str| {

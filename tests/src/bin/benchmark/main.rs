@@ -1,31 +1,33 @@
 //! Measures the release build against the stand-in agent. Run it with `tests/run --benchmark`,
 //! and name groups to run only those. `docs/speed.md` has the method.
 
-mod cost;
 mod dashboard;
+mod endurance;
 mod files;
 mod gateway;
 mod jobs;
 mod mail;
 mod measure;
+mod peers;
 mod prompts;
-mod routes;
+mod scale;
 mod turns;
 
 const GROUPS: &[(&str, fn())] = &[
-    ("latency", prompts::latency),
-    ("queue", prompts::queue),
-    ("cli", routes::cli),
-    ("rates", routes::rates),
-    ("start", routes::start),
-    ("attach", gateway::attach),
+    ("prompts", prompts::prompts),
+    ("gateway", gateway::gateway),
     ("reminders", gateway::reminders),
     ("turns", turns::turns),
     ("mail", mail::mail),
     ("files", files::files),
     ("jobs", jobs::jobs),
     ("dashboard", dashboard::dashboard),
-    ("idle", cost::idle),
+    ("crashes", endurance::crashes),
+    ("fleets", endurance::fleets),
+    ("soak", endurance::soak),
+    ("ours", peers::ours_alone),
+    ("peers", peers::compare),
+    ("scale", scale::scale),
 ];
 
 fn main() {
@@ -34,7 +36,7 @@ fn main() {
     assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the groups are {names:?}");
     println!("| Measure | Figure |\n|---|---|");
     for (name, run) in GROUPS {
-        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+        if (wanted.is_empty() && *name != "ours") || wanted.iter().any(|wanted| wanted == name) {
             run();
         }
     }

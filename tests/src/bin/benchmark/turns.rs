@@ -2,20 +2,11 @@ use houmao_tests::{Rig, programs};
 use procfs::process::Process;
 use serde_json::json;
 
-use crate::measure::{millis_of, now, report, sample, time_of};
+use crate::measure::{millis_of, report};
 
 pub fn turns() {
     let rig = Rig::start();
     let agent = rig.headless_stand_in("dev", json!({}));
-    sample("Headless turn, less the CLI's own run", 100, |number| {
-        let called = now();
-        let id = agent.http.post("/turns", json!({"prompt": "p"})).ok()["turn_id"].take();
-        agent.answer_to(id.as_str().unwrap());
-        now()
-            - called
-            - (time_of(&agent.logs("done", number)) - time_of(&agent.logs("start", number)))
-    });
-
     let peak = |pid: i64| {
         Process::new(pid as i32).unwrap().status().unwrap().vmhwm.unwrap() as f64 / 1024.0
     };

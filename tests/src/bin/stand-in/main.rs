@@ -18,7 +18,7 @@ use clap::Parser;
 use serde_json::{Value, json};
 
 #[derive(Parser)]
-#[command(version = "9.9.999 (Claude Code)", args_override_self = true)]
+#[command(version = "2.1.296 (Claude Code)", args_override_self = true)]
 struct Arguments {
     #[arg(long, default_value = "stand-in")]
     at: PathBuf,
@@ -42,9 +42,41 @@ struct Arguments {
     mcp_config: Option<PathBuf>,
     #[arg(long)]
     system_prompt_snapshot: Option<String>,
+    prompt: Option<String>,
 }
 
 impl Arguments {
+    /// Under the name `claude` it lets other products' flags pass, and logs to `~/claude.jsonl`.
+    fn read() -> Self {
+        let mut words: Vec<_> = std::env::args().collect();
+        if words[0].ends_with("claude") {
+            let is_headless = words.iter().any(|word| word == "-p" || word == "--print");
+            let prompt =
+                words.last().filter(|word| is_headless && word.starts_with("turn-")).cloned();
+            let settings = words
+                .iter()
+                .skip_while(|word| *word != "--settings")
+                .take(2)
+                .cloned()
+                .collect::<Vec<_>>();
+            let known = ["-p", "--print", "--version", "--order", "--settings="];
+            let kept = words
+                .drain(1..)
+                .filter(|word| known.iter().any(|flag| word.starts_with(flag)))
+                .collect::<Vec<_>>();
+            words.extend(
+                [
+                    kept,
+                    settings,
+                    Vec::from_iter(prompt),
+                    vec![format!("--at={}/claude", std::env::var("HOME").unwrap())],
+                ]
+                .concat(),
+            );
+        }
+        Self::parse_from(words)
+    }
+
     fn orders_pipe(&self) -> PathBuf {
         self.at.with_added_extension("orders")
     }
@@ -65,7 +97,7 @@ impl Log {
 }
 
 fn main() {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::read();
     let log = Log(File::options()
         .create(true)
         .append(true)

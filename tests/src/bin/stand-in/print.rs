@@ -1,6 +1,6 @@
 //! `--print`: one headless turn, which goes wrong in the way that its prompt names.
 
-use std::io::{Read, Write, stdin, stdout};
+use std::io::{Write, stdin, stdout};
 use std::process::{Command, exit};
 
 use serde_json::{Value, json};
@@ -16,8 +16,8 @@ fn say(text: &str) {
 }
 
 pub fn run(arguments: &Arguments, log: &Log) {
-    let mut prompt = String::new();
-    stdin().read_to_string(&mut prompt).unwrap();
+    let prompt =
+        arguments.prompt.clone().unwrap_or_else(|| std::io::read_to_string(stdin()).unwrap());
     log.row(
         "submit",
         json!({"text": prompt, "pid": std::process::id(), "resume": arguments.resume}),

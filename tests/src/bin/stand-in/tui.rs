@@ -12,10 +12,11 @@ use crate::{Arguments, Log};
 
 const WIDTH: usize = 70;
 const BOX_ROWS: usize = 8;
+const FRAME: Duration = Duration::from_millis(33);
 const ENTER_GUARD: Duration = Duration::from_millis(120);
 
 /// The orders that switch a fault on. With `no-` in front they switch it off.
-const FAULTS: [&str; 9] = [
+const FAULTS: [&str; 10] = [
     "unhooked",
     "endless",     // sends no end hook
     "enter-guard", // Enter soon after a paste is a newline
@@ -24,6 +25,7 @@ const FAULTS: [&str; 9] = [
     "deaf",        // discards input
     "frozen",      // takes input, and shows and reports nothing
     "menu-on-paste",
+    "spinning", // redraws all the time during a turn
     "stubborn", // ignores Escape
 ];
 
@@ -53,6 +55,7 @@ struct Tui {
     /// Rows to add to the conversation at the next redraw.
     unprinted: Vec<String>,
     live_rows: usize,
+    frames: usize,
 }
 
 pub fn run(arguments: &Arguments, log: Log, start: serde_json::Value) {
@@ -68,7 +71,7 @@ pub fn run(arguments: &Arguments, log: Log, start: serde_json::Value) {
             .resume
             .clone()
             .unwrap_or(format!("stand-in-{}", std::process::id())),
-        unprinted: vec!["\x1b[?2004hClaude Code v9.9.999 (stand-in)".into(), String::new()],
+        unprinted: vec!["\x1b[?2004hClaude Code v2.1.296 (stand-in)".into(), String::new()],
         ..Tui::default()
     };
     arguments.order.iter().for_each(|order| tui.obey(order, &log));
@@ -86,6 +89,7 @@ pub fn run(arguments: &Arguments, log: Log, start: serde_json::Value) {
             .as_ref()
             .and_then(|turn| turn.ends)
             .map(|ends| ends.saturating_duration_since(Instant::now()));
+        let left = left.or(tui.has("spinning").then_some(FRAME));
         let terminal = stdin();
         let mut sources =
             [PollFd::new(&terminal, PollFlags::IN), PollFd::new(&orders, PollFlags::IN)];
@@ -256,6 +260,9 @@ impl Tui {
                 std::process::Command::new("sh").args(["-c", command]).output().unwrap();
             }
             let words = || prompt.split_whitespace();
+            if words().any(|word| word == "ask-permission") {
+                self.obey("menu permission", log);
+            }
             let seconds =
                 words().find_map(|word| word.strip_prefix("work=")?.parse().ok()).unwrap_or(0.0);
             let ends = words()
@@ -313,7 +320,13 @@ impl Tui {
             );
         }
         let mut live = if self.turn.is_some() {
-            vec!["✶ Working…".into(), String::new()]
+            vec![
+                format!(
+                    "✶ Working…{}",
+                    ".".repeat(if self.has("spinning") { self.frames % 9 } else { 0 })
+                ),
+                String::new(),
+            ]
         } else {
             Vec::new()
         };
@@ -338,6 +351,7 @@ impl Tui {
         if self.has("frozen") && self.live_rows > 0 {
             return;
         }
+        self.frames += 1;
         let (live, row, column) = self.live();
         let up = |rows: usize| if rows > 0 { format!("\x1b[{rows}A") } else { String::new() };
         let (top, back) =
