@@ -21,6 +21,8 @@ use crate::input::bad_usage;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// How long a daemon that has answered before gets to come back.
 const RESTART: Duration = Duration::from_secs(60);
+/// The usual size takes longer to clear than most calls take.
+const BUFFER: usize = 16 << 10;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
@@ -121,6 +123,7 @@ impl Daemon {
         // A proxy would see the token, and would make the owner look like a stranger.
         let config =
             ureq::Agent::config_builder().proxy(None).http_status_as_error(false).max_redirects(0);
+        let config = config.input_buffer_size(BUFFER).output_buffer_size(BUFFER);
         // A deadline on the whole call would cost a thread to resolve the address.
         let config = config.timeout_connect(Some(PATIENCE)).timeout_recv_response(Some(PATIENCE));
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);

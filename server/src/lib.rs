@@ -8,7 +8,7 @@ mod agent_files;
 mod audit;
 pub mod authority;
 pub mod gateway;
-mod heap;
+pub mod heap;
 pub mod http;
 pub mod keys;
 pub mod link;

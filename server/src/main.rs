@@ -57,6 +57,7 @@ fn execute(command: Command) -> Result<()> {
             } else {
                 log.json().flatten_event(true).init()
             }
+            houmaod::heap::share_one_arena();
             Builder::new_multi_thread().enable_all().build()?.block_on(authority::serve(*options))
         }
         Command::Openapi => {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{fleet, gateway, mail, memory, requests, turn};
+use crate::commands::Nested;
 use crate::daemon::Address;
 use crate::output::Output;
 use crate::target::Selector;
@@ -22,15 +23,13 @@ pub enum Command {
     /// End an agent and cancel its queue; its history stays
     Stop(Selector),
     /// The turns of a headless agent
-    #[command(subcommand)]
-    Turn(turn::Command),
+    Turn(Nested<turn::Command>),
     /// An agent's mailbox, or with `--agent-name operator` your own
     Mail(mail::Arguments),
     /// An agent's memo and pages
     Memory(memory::Arguments),
     /// The gateway: its life, direct prompts, raw keys, reminders and TUI tracking
-    #[command(subcommand)]
-    Gateway(gateway::Command),
+    Gateway(Nested<gateway::Command>),
 }
 
 impl Command {
@@ -41,10 +40,10 @@ impl Command {
                 let target = selector.resolve(address)?;
                 out.fields(&target.get::<Value>("/managed-state")?)
             }
-            Self::Turn(command) => command.run(address, out),
+            Self::Turn(Nested { command }) => command.run(address, out),
             Self::Mail(arguments) => arguments.run(address, out),
             Self::Memory(arguments) => arguments.run(address, out),
-            Self::Gateway(command) => command.run(address, out),
+            Self::Gateway(Nested { command }) => command.run(address, out),
             Self::Prompt(arguments) => arguments.run(address, out),
             Self::Interrupt(selector) => {
                 fleet::act(&selector.resolve(address)?, "/interrupt", (), out)

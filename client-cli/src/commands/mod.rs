@@ -29,6 +29,13 @@ use crate::daemon::Address;
 use crate::output::Output;
 use crate::target::Target;
 
+// clap builds these only when they are chosen, and building them all would take much of a call's time.
+#[derive(clap::Args)]
+pub struct Nested<T: clap::Subcommand> {
+    #[command(subcommand)]
+    command: T,
+}
+
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
@@ -53,14 +60,11 @@ pub enum Command {
     /// Show an agent's screen
     Monitor(monitor::Arguments),
     /// Jobs that run on a cron line
-    #[command(subcommand)]
-    Schedule(jobs::Schedule),
+    Schedule(Nested<jobs::Schedule>),
     /// Regular check-ins with running agents
-    #[command(subcommand)]
-    Heartbeat(jobs::Heartbeat),
+    Heartbeat(Nested<jobs::Heartbeat>),
     /// Commands that run once, later
-    #[command(subcommand)]
-    Timer(jobs::timer::Command),
+    Timer(Nested<jobs::timer::Command>),
     /// Check the daemon, tmux, the CLIs and this repository's agent files
     Doctor {
         /// Also launch each installed CLI and see that its screen is recognised; no prompt is sent
@@ -103,8 +107,7 @@ pub enum Command {
         force: bool,
     },
     /// Tokens for remote clients
-    #[command(subcommand)]
-    Token(admin::Tokens),
+    Token(Nested<admin::Tokens>),
     /// Copy the database to a new file, while the daemon runs
     Backup { file: PathBuf },
     /// Delete ended requests, runs and timers, alerts and archived mail
@@ -119,8 +122,7 @@ pub enum Command {
     /// Write man pages and shell completions under a folder such as ~/.local/share
     Manual { share: PathBuf },
     /// Prompt and control one agent
-    #[command(subcommand)]
-    Agents(Box<agents::Command>),
+    Agents(Nested<Box<agents::Command>>),
 }
 
 impl Command {
@@ -135,9 +137,9 @@ impl Command {
             Self::Send(arguments) => arguments.run(address, out),
             Self::Assign(arguments) => arguments.run(address, out),
             Self::Monitor(arguments) => arguments.run(address, out),
-            Self::Schedule(command) => command.run(address, out),
-            Self::Heartbeat(command) => command.run(address, out),
-            Self::Timer(command) => command.run(address, out),
+            Self::Schedule(Nested { command }) => command.run(address, out),
+            Self::Heartbeat(Nested { command }) => command.run(address, out),
+            Self::Timer(Nested { command }) => command.run(address, out),
             Self::Doctor { deep } => setup::doctor(deep, address, out),
             Self::Status { name } => fleet::status(&target(name)?, out),
             Self::Why { name } => why::run(&target(name)?, out),
@@ -145,7 +147,7 @@ impl Command {
             Self::Events(arguments) => arguments.run(&address.connect()?, out),
             Self::Top => top::run(address, out),
             Self::Resume { name } => fleet::act(&target(name)?, "/resume", (), out),
-            Self::Token(command) => command.run(&address.connect()?, out),
+            Self::Token(Nested { command }) => command.run(&address.connect()?, out),
             Self::Backup { file } => admin::back_up(&address.connect()?, &file, out),
             Self::Prune { older_than, dry_run } => {
                 admin::prune(&address.connect()?, Prune { older_than, dry_run }, out)
@@ -163,7 +165,7 @@ impl Command {
             Self::Manual { share } => {
                 Ok(houmao_manual::write(crate::Arguments::command(), &share)?)
             }
-            Self::Agents(command) => command.run(address, out),
+            Self::Agents(Nested { command }) => command.run(address, out),
         }
     }
 }

@@ -60,6 +60,13 @@ function answers(agent, dialog) {
   return form("actions", () => answer(text.value || "enter"), text, h("button", {}, "Answer"), dismiss);
 }
 
+/** Without blank rows, long rules, and the choices that the buttons repeat. @param {string} text @param {string[]} choices */
+function tidy(text, choices) {
+  const isAChoice = (/** @type {string} */ row) => choices.some((words, index) => row.replace(/^[ ❯›>●]*/, "") === `${index + 1}. ${words}`);
+  const rows = text.split("\n").filter((row) => row.trim() && !isAChoice(row));
+  return rows.join("\n").replaceAll(/[─╌]{20,}/g, "─".repeat(20));
+}
+
 /** @param {ReturnType<typeof concern>} agent */
 export function attentionCard(agent) {
   const headline = agent.causes.map((cause) => HEADLINES[cause]).join(", and ");
@@ -67,7 +74,7 @@ export function attentionCard(agent) {
     "article",
     `card attention ${agent.causes[0]}`,
     h("h3", {}, h("a", { href: `#/agents/${agent.agent_id}` }, agent.agent_name), ` ${headline}`),
-    agent.shown && h("pre", { tabIndex: 0 }, agent.shown.replaceAll(/[─╌]{20,}/g, "─".repeat(20)).replaceAll(/\n\s*\n/g, "\n")),
+    agent.shown && h("pre", { tabIndex: 0 }, tidy(agent.shown, agent.dialog?.choices ?? [])),
     agent.dialog && answers(agent, agent.dialog),
     agent.plan && h("div", "actions", h("span", "soft", agent.plan), button("Go on now", () => post(pathOf(agent, "/resume")))),
   );

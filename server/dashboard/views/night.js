@@ -60,7 +60,7 @@ function targets(repository, { runs, alerts }) {
     line("Timeouts", alerts.timeout_rate, "at most", percent),
     line("Recovery, p95", alerts.recovery_p95_ms, "at most", length),
   ];
-  return h("div", {}, h("p", "soft", `${runs} in ${repository}`), h("ul", "lines", ...lines));
+  return h("div", {}, h("p", "soft", `${runs} sent in ${repository}`), h("ul", "lines", ...lines));
 }
 
 /** @param {Schemas["Report"]} report */

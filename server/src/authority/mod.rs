@@ -37,7 +37,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::watch;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::care::Policy;
@@ -55,6 +55,7 @@ use crate::tmux::Tmux;
 /// How long open calls get to finish at shutdown. Streams and waits never do.
 const LAST_CALLS: Duration = Duration::from_millis(250);
 
+const WORKERS_AT_ONCE: usize = 4;
 const QUIET: Duration = Duration::from_secs(3);
 const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(5);
 /// Each agent takes a few, and the usual limit is 1,024.
@@ -92,6 +93,8 @@ struct Daemon {
     scheduler: Scheduler,
     tokens: Tokens,
     tickets: Tickets,
+    /// Hundreds of workers that started at once would all wait too long for tmux.
+    worker_starts: Semaphore,
     policy: Policy,
     /// The last place in the line of agents to relaunch or resume.
     last_slot: Mutex<Timestamp>,
@@ -120,6 +123,7 @@ pub async fn serve(options: Options) -> Result<()> {
         scheduler: Scheduler::default(),
         tokens: Tokens::default(),
         tickets: Tickets::default(),
+        worker_starts: Semaphore::new(WORKERS_AT_ONCE),
         policy: options.policy,
         last_slot: Mutex::default(),
         counters: Counters::default(),
@@ -150,7 +154,7 @@ pub async fn serve(options: Options) -> Result<()> {
         tokio::spawn(daemon.clone().feed(webhook));
     }
     shut_down_on_signals(daemon.shutdown.clone())?;
-    tokio::spawn(trim_when_quiet(daemon.store.commits()));
+    tokio::spawn(shrink_when_quiet(daemon.clone()));
     daemon.recover_fleet().await?;
     daemon.start_scheduler().await?;
     tracing::info!(
@@ -180,11 +184,13 @@ impl Daemon {
     }
 }
 
-async fn trim_when_quiet(mut commits: watch::Receiver<()>) {
+async fn shrink_when_quiet(daemon: Arc<Daemon>) {
+    let mut commits = daemon.store.commits();
     loop {
         commits.mark_unchanged();
         tokio::time::sleep(QUIET).await;
         if commits.has_changed().is_ok_and(|changed| !changed) {
+            daemon.store.shrink().await;
             crate::heap::trim();
             let _ = commits.changed().await;
         }

@@ -151,6 +151,7 @@ impl Daemon {
         record: &Record,
         insist_on_port: bool,
     ) -> Result<(Worker, Reports)> {
+        let _turn = self.worker_starts.acquire().await?;
         let ticket = Uuid::new_v4().to_string();
         let (greeted, hello) = oneshot::channel();
         self.tickets.0.lock().insert(ticket.clone(), greeted);

@@ -28,7 +28,9 @@ impl Control {
         session_id: &str,
         mut notify: impl FnMut(Option<Message>) + Send + 'static,
     ) -> Result<Self> {
-        let arguments = ["-C", "attach-session", "-E", "-f", "ignore-size", "-t", session_id];
+        // A control client sizes no window unless it asks to. With the flag `ignore-size`, tmux's work
+        // for each new window would grow with the cube of the number of agents.
+        let arguments = ["-C", "attach-session", "-E", "-t", session_id];
         let (line, stream) =
             timeout(PATIENCE, greet(server, &arguments)).await.context("tmux did not answer")??;
         let (output, commands) = stream.into_split();

@@ -31,6 +31,8 @@ impl vte::Perform for PaneNews {
 pub struct PaneReader {
     news: Mutex<PaneNews>,
     arrived: Notify,
+    /// Where the pane was at the last look.
+    window_id: Mutex<String>,
 }
 
 impl PaneReader {
@@ -79,6 +81,9 @@ impl Pane {
                 Some(Message::Output { bytes, .. }) => {
                     terminal.advance(&mut *reader.news.lock(), &bytes);
                 }
+                Some(Message::Unlinked { window_id }) if window_id != *reader.window_id.lock() => {
+                    return;
+                }
                 _ => {}
             }
             reader.arrived.notify_one();
@@ -115,13 +120,13 @@ impl Pane {
         let pane = self.address.pane_id.clone();
         let printed = self
             .run(&format!(
-                "display-message -p -t {pane} '#{{{TAG_OPTION}}} #{{session_id}} #{{pane_tty}} \
+                "display-message -p -t {pane} '#{{{TAG_OPTION}}} #{{session_id}} #{{window_id}} #{{pane_tty}} \
                  #{{pane_dead}} #{{pane_dead_status}} #{{pane_width}} #{{cursor_x}} #{{cursor_y}} \
                  #{{history_size}} #{{history_limit}} #{{keypad_cursor_flag}} #{{pane_title}}' ; \
                  capture-pane -p -e -t {pane}"
             ))
             .await?;
-        let [tag, session, tty, dead, status, width, x, y, history, limit, keypad, title] =
+        let [tag, session, window, tty, dead, status, width, x, y, history, limit, keypad, title] =
             fields(&printed)?;
         if tag != self.address.tag
             || self.connection.as_ref().is_none_or(|(_, ours)| ours != session)
@@ -129,7 +134,7 @@ impl Pane {
             self.connection = None;
             bail!("the pane has left the session");
         }
-        self.tty = tty.into();
+        (self.tty, *self.reader.window_id.lock()) = (tty.into(), window.into());
         let screen = Screen {
             columns: width.parse()?,
             cursor_column: x.parse()?,

@@ -133,22 +133,21 @@ impl Tmux {
         Ok(panes)
     }
 
-    /// The panes whose tag begins with `tag`, each with its session's id.
-    async fn tagged(&self, tag: &str) -> Result<Vec<(String, String)>> {
+    async fn tagged(&self, tag: &str) -> Result<Vec<String>> {
         let mut command = self.command();
         let filter = format!("#{{m:{tag}*,#{{{TAG_OPTION}}}}}");
-        command.args(["list-panes", "-a", "-f", &filter, "-F", "#{pane_id} #{session_id}"]);
-        let reply = match output(command).await {
-            Err(error) if says(&error, NO_SERVER) => String::new(),
-            reply => reply?,
-        };
-        let pairs = reply.lines().filter_map(|line| line.split_once(' '));
-        Ok(pairs.map(|(pane, session)| (pane.into(), session.into())).collect())
+        command.args(["list-panes", "-a", "-f", &filter, "-F", "#{pane_id}"]);
+        match output(command).await {
+            Err(error) if says(&error, NO_SERVER) => Ok(Vec::new()),
+            reply => {
+                Ok(reply?.lines().filter(|line| line.starts_with('%')).map(String::from).collect())
+            }
+        }
     }
 
     /// Ends the panes whose tag begins with `tag`. Whatever a person added to the session stays.
     pub async fn kill_tagged(&self, tag: &str) -> Result<()> {
-        for (pane, _) in self.tagged(tag).await? {
+        for pane in self.tagged(tag).await? {
             let mut command = self.command();
             command.args(["kill-pane", "-t", &pane]);
             match output(command).await {
@@ -172,8 +171,17 @@ impl PaneAddress {
 
     /// The id of the session that holds the pane now, or `None` if the pane is gone.
     pub async fn session_id(&self) -> Result<Option<String>> {
-        let panes = self.server().tagged(&self.tag).await?;
-        Ok(panes.into_iter().find(|(pane, _)| *pane == self.pane_id).map(|(_, session)| session))
+        let (mut command, format) =
+            (self.server().command(), format!("#{{pane_id}} #{{{TAG_OPTION}}} #{{session_id}}"));
+        command.args(["display-message", "-p", "-t", &self.pane_id, &format]);
+        let reply = match output(command).await {
+            Err(error) if says(&error, NO_SERVER) || says(&error, &["can't find"]) => {
+                return Ok(None);
+            }
+            reply => reply?,
+        };
+        let ours = format!("{} {} ", self.pane_id, self.tag);
+        Ok(reply.lines().find_map(|line| line.strip_prefix(&ours)).map(String::from))
     }
 
     /// Puts our tag on the pane, or takes it off.

@@ -42,6 +42,10 @@ pub enum Message {
     },
     /// Windows, panes or the client's session changed.
     Rearranged,
+    /// A window has left a session, which can be any session of the server.
+    Unlinked {
+        window_id: String,
+    },
 }
 
 #[derive(Default)]
@@ -76,10 +80,10 @@ impl Parser {
                 let pane_id = String::from_utf8_lossy(pane_id).into_owned();
                 Some(Message::Output { pane_id, bytes: unescape(escaped) })
             }
-            b"%layout-change"
-            | b"%window-close"
-            | b"%unlinked-window-close"
-            | b"%session-changed" => Some(Message::Rearranged),
+            b"%layout-change" | b"%window-close" | b"%session-changed" => Some(Message::Rearranged),
+            b"%unlinked-window-close" => {
+                Some(Message::Unlinked { window_id: String::from_utf8_lossy(rest).into_owned() })
+            }
             _ => None,
         }
     }

@@ -12,6 +12,7 @@ use houmao_api::request::REQUEST_ID;
 use serde_json::json;
 
 use super::requests::{Following, MannerFlags, print_answer};
+use crate::commands::Nested;
 use crate::daemon::Address;
 use crate::input::{PromptText, word};
 use crate::output::Output;
@@ -42,14 +43,11 @@ pub enum Command {
         selector: Selector,
     },
     /// Prompts and keys that are sent later, once or repeatedly
-    #[command(subcommand)]
-    Reminders(reminders::Command),
+    Reminders(Nested<reminders::Command>),
     /// Waking the agent when it has mail
-    #[command(subcommand)]
-    MailNotifier(notifier::Command),
+    MailNotifier(Nested<notifier::Command>),
     /// What the gateway tracks of the TUI
-    #[command(subcommand)]
-    Tui(tui::Command),
+    Tui(Nested<tui::Command>),
 }
 
 impl Command {
@@ -76,9 +74,9 @@ impl Command {
                     selector.resolve(address)?.post("/gateway/control/send-keys", keys)?;
                 out.say(&sent, &sent.detail)
             }
-            Self::Reminders(command) => command.run(address, out),
-            Self::MailNotifier(command) => command.run(address, out),
-            Self::Tui(command) => command.run(address, out),
+            Self::Reminders(Nested { command }) => command.run(address, out),
+            Self::MailNotifier(Nested { command }) => command.run(address, out),
+            Self::Tui(Nested { command }) => command.run(address, out),
         }
     }
 }

@@ -28,6 +28,8 @@ use sqlx::{Connection, Row, Sqlite, SqliteConnection, SqlitePool};
 use tokio::sync::{mpsc, oneshot, watch};
 
 const LARGEST_BATCH: usize = 256;
+/// For each connection. The kernel caches the rest.
+const CACHE_PAGES: &str = "128";
 const READERS: u32 = 4;
 
 /// Tells a write's caller how the commit went.
@@ -50,6 +52,7 @@ impl Store {
             .filename(path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
+            .pragma("cache_size", CACHE_PAGES)
             .foreign_keys(true);
         let opened = async {
             let mut writer = SqliteConnection::connect_with(&options).await?;
@@ -119,6 +122,15 @@ impl Store {
     /// Copies the database as of one moment into an empty file, while writes go on.
     pub async fn back_up(&self, path: &str) -> Result<()> {
         Ok(sqlx::query("VACUUM INTO ?").bind(path).execute(&self.readers).await.map(drop)?)
+    }
+
+    /// Closes all idle readers but one. Each has a thread, a schema and a cache of its own.
+    pub async fn shrink(&self) {
+        while let Some(reader) =
+            (self.readers.num_idle() > 1).then(|| self.readers.try_acquire()).flatten()
+        {
+            let _ = reader.close().await;
+        }
     }
 
     /// Changes after each commit.

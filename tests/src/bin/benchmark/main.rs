@@ -13,6 +13,8 @@ mod prompts;
 mod scale;
 mod turns;
 
+use self::peers::{Product, alone};
+
 const GROUPS: &[(&str, fn())] = &[
     ("prompts", prompts::prompts),
     ("gateway", gateway::gateway),
@@ -25,18 +27,25 @@ const GROUPS: &[(&str, fn())] = &[
     ("crashes", endurance::crashes),
     ("fleets", endurance::fleets),
     ("soak", endurance::soak),
-    ("ours", peers::ours_alone),
     ("peers", peers::compare),
     ("scale", scale::scale),
 ];
 
+/// Parts of `peers`, which run only when named.
+const PARTS: &[(&str, fn())] = &[
+    ("ours", || alone(Product::Pair)),
+    ("houmao", || alone(Product::Houmao)),
+    ("cao", || alone(Product::Cao)),
+];
+
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).collect();
-    let names = Vec::from_iter(GROUPS.iter().map(|(name, _)| *name));
+    let names = Vec::from_iter(GROUPS.iter().chain(PARTS).map(|(name, _)| *name));
     assert!(wanted.iter().all(|name| names.contains(&name.as_str())), "the groups are {names:?}");
     println!("| Measure | Figure |\n|---|---|");
-    for (name, run) in GROUPS {
-        if (wanted.is_empty() && *name != "ours") || wanted.iter().any(|wanted| wanted == name) {
+    let parts = if wanted.is_empty() { &[] } else { PARTS };
+    for (name, run) in GROUPS.iter().chain(parts) {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
             run();
         }
     }

@@ -142,6 +142,10 @@ pub fn scale() {
         assert_every_route_is_called(&rig);
         let dev = rig.stand_in_file("dev", "heartbeat: {cron: '0 0 1 1 *', idle_backoff: false}\nschedules:\n  - {name: job, cron: '0 0 1 1 *', task: look}");
         rig.houmao(&["start", "dev"]).ok();
+        rig.write(
+            "repo/brain.yaml",
+            "inputs: {tool: claude}\nruntime: {launch_executable: stand-in}\n",
+        );
         rig.headless_stand_in("batch", json!({}));
         // So that lists are a page long on either store.
         (0..20).for_each(|_| {

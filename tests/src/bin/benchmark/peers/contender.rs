@@ -44,6 +44,7 @@ impl Contender {
                 ("IS_SANDBOX", "1"),
             ];
             rig.env.extend(fixed.map(|(name, value)| (name, value.into())));
+            rig.http = rig.http.with("Content-Type", "application/json");
             if !is_real {
                 std::os::unix::fs::symlink(
                     programs().join("stand-in"),
@@ -194,7 +195,7 @@ impl Contender {
     /// The random part keeps samples from falling in step with a peer's polling.
     pub fn settle(&self) {
         eventually("a ready agent", || self.is_ready().then_some(()));
-        std::thread::sleep(Duration::from_millis(fastrand::u64(1200..2200)));
+        std::thread::sleep(Duration::from_millis(fastrand::u64(2000..3000)));
     }
 
     /// A headless agent's routes.

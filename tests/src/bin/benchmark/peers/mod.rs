@@ -4,7 +4,7 @@ mod chart;
 mod contender;
 mod trials;
 
-use self::contender::Product;
+pub use self::contender::Product;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Row {
@@ -104,9 +104,8 @@ pub fn compare() {
     eprintln!("The chart is in {}", path.display());
 }
 
-/// For tuning, which needs no peers.
-pub fn ours_alone() {
-    for (row, figure) in trials::measure(Product::Pair) {
+pub fn alone(product: Product) {
+    for (row, figure) in trials::measure(product) {
         crate::measure::report(&format!("{row:?}"), spell(figure));
     }
 }
