@@ -47,6 +47,22 @@ fn entry(file: &Definition) -> String {
         .fold(heading, |text, (name, value)| format!("{text}\n   {name}: {value}"))
 }
 
+/// An agent's row in a table, which ends in two cells of the table's own.
+pub fn row(agent: &Activity, one: String, other: String) -> [String; 8] {
+    let condition = &agent.condition;
+    let context = condition.context_left_percent.map_or("-".into(), |left| format!("{left}%"));
+    [
+        agent.agent_name.clone(),
+        agent.tool.clone(),
+        condition.state.to_string(),
+        distance(condition.since),
+        agent.queue_depth.to_string(),
+        context,
+        one,
+        other,
+    ]
+}
+
 /// The repository's agent files, and then every other agent.
 pub fn list(daemon: &Daemon, only_running: bool, out: Output) -> Result<()> {
     let (mut fleet, AgentFiles { mut files, broken }) =
@@ -77,18 +93,15 @@ pub fn list(daemon: &Daemon, only_running: bool, out: Output) -> Result<()> {
         )?;
     }
     let rows = fleet.agents.iter().map(|agent| {
-        let condition = &agent.condition;
-        let note = condition.held_by.filter(|hold| matches!(hold, Hold::Dialog | Hold::Draft));
-        [
-            agent.agent_name.clone(),
-            agent.tool.clone(),
-            condition.state.to_string(),
-            distance(condition.since),
-            agent.queue_depth.to_string(),
-            condition.context_left_percent.map_or("-".into(), |left| format!("{left}%")),
+        let note = agent
+            .condition
+            .held_by
+            .filter(|hold| matches!(hold, Hold::Dialog | Hold::Draft | Hold::Limit));
+        row(
+            agent,
             agent.tmux_session_name.clone().unwrap_or("-".into()),
             note.map_or("", Hold::explanation).into(),
-        ]
+        )
     });
     out.table(
         &fleet,

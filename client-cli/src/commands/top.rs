@@ -10,7 +10,7 @@ use houmao_api::harmless;
 use unicode_truncate::UnicodeTruncateStr;
 
 use crate::daemon::{Address, Failure};
-use crate::output::{Output, brief, count, distance, grid};
+use crate::output::{Output, brief, count, grid};
 
 /// The times on the screen move on by themselves.
 const TICK: Duration = Duration::from_secs(1);
@@ -18,23 +18,17 @@ const BETWEEN_FRAMES: Duration = Duration::from_millis(100);
 const HEADINGS: [&str; 8] = ["NAME", "TOOL", "STATE", "FOR", "QUEUED", "CONTEXT", "TOKENS", "NOW"];
 
 fn row(agent: &Activity) -> [String; 8] {
-    let condition = &agent.condition;
     let now = agent
         .outlook
         .alerts
         .first()
         .map(|cause| cause.headline().into())
         .or(agent.task.as_deref().map(brief));
-    [
-        agent.agent_name.clone(),
-        agent.tool.clone(),
-        condition.state.to_string(),
-        distance(condition.since),
-        agent.queue_depth.to_string(),
-        condition.context_left_percent.map_or("-".into(), |left| format!("{left}%")),
+    super::fleet::row(
+        agent,
         count(agent.tokens.input_tokens + agent.tokens.output_tokens),
         now.unwrap_or_default(),
-    ]
+    )
 }
 
 fn in_order(mut fleet: Fleet) -> Fleet {

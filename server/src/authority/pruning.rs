@@ -4,6 +4,7 @@ use anyhow::Result;
 use houmao_api::Timestamp;
 use houmao_api::admin::Pruned;
 use sqlx::AssertSqlSafe;
+use sqlx::types::Json;
 
 use super::Daemon;
 
@@ -23,7 +24,7 @@ const KINDS: [Kind; 5] = [
     Kind {
         table: "requests",
         // An agent's last turn carries its count of turns. A run finds its steps by their requests.
-        old: "ended_at < ?1 AND ended_at < (SELECT coalesce(min(started_at), ?1) FROM runs WHERE ended_at IS NULL)
+        old: "agent_id IN (SELECT id FROM agents) AND ended_at < ?1 AND ended_at < (SELECT coalesce(min(started_at), ?1) FROM runs WHERE ended_at IS NULL)
               AND coalesce(turn_index < (SELECT max(turn_index) FROM requests AS turns
                                          WHERE turns.agent_id = requests.agent_id AND turns.turn_index IS NOT NULL), 1)",
         folders: "json_array('agents/' || agent_id || '/turns/' || id)",
@@ -42,50 +43,46 @@ impl Daemon {
     pub(super) async fn prune(&self, before: Timestamp, dry_run: bool) -> Result<Pruned> {
         let mut counts = [0; KINDS.len()];
         for (kind, count) in KINDS.iter().zip(&mut counts) {
-            *count = match dry_run {
-                true => {
-                    let select = AssertSqlSafe(format!(
-                        "SELECT count(*) FROM {} WHERE {}",
-                        kind.table, kind.old
-                    ));
-                    sqlx::query_scalar(select)
-                        .bind(before.millis())
-                        .fetch_one(&self.store.readers)
-                        .await?
-                }
-                false => self.delete_old(kind, before).await?,
-            };
+            let select =
+                AssertSqlSafe(format!("SELECT rowid FROM {} WHERE {}", kind.table, kind.old));
+            let old: Vec<i64> = sqlx::query_scalar(select)
+                .bind(before.millis())
+                .fetch_all(&self.store.readers)
+                .await?;
+            for ids in old.chunks(ROWS_PER_COMMIT) {
+                *count +=
+                    if dry_run { ids.len() } else { self.delete(kind, before, ids.into()).await? }
+                        as u64;
+            }
         }
         let [requests, messages, runs, timers, alerts] = counts;
         Ok(Pruned { before, requests, messages, runs, timers, alerts })
     }
 
-    async fn delete_old(
+    /// Returns how many of `ids` were still old.
+    async fn delete(
         &self,
         Kind { table, old, folders }: &Kind,
         before: Timestamp,
-    ) -> Result<u64> {
-        let (mut count, mut after) = (0, 0);
-        loop {
-            let delete = AssertSqlSafe(format!(
-                "DELETE FROM {table} WHERE rowid IN (SELECT rowid FROM {table} WHERE rowid > ?2 AND {old} ORDER BY rowid LIMIT {ROWS_PER_COMMIT})
-                 RETURNING rowid, {folders}"
-            ));
-            let delete = self.store.write(move |database| {
-                Box::pin(async move {
-                    let delete = sqlx::query_as::<_, (i64, sqlx::types::Json<Vec<String>>)>(delete);
-                    anyhow::Ok(delete.bind(before.millis()).bind(after).fetch_all(database).await?)
-                })
-            });
-            let deleted = delete.await?;
-            let Some(last) = deleted.iter().map(|(id, _)| *id).max() else { return Ok(count) };
-            (count, after) = (count + deleted.len() as u64, last);
-            tokio::task::block_in_place(|| {
-                // Most rows have none.
-                for folder in deleted.iter().flat_map(|(_, folders)| &folders.0) {
-                    let _ = std::fs::remove_dir_all(self.state.root().join(folder));
-                }
-            });
-        }
+        ids: Vec<i64>,
+    ) -> Result<usize> {
+        // By rowid alone: an index on the time would go through every old row again.
+        let delete = format!(
+            "DELETE FROM {table} NOT INDEXED WHERE rowid IN (SELECT value FROM json_each(?2)) AND {old} RETURNING {folders}"
+        );
+        let delete = self.store.write(move |database| {
+            Box::pin(async move {
+                let delete = sqlx::query_scalar::<_, Json<Vec<String>>>(AssertSqlSafe(delete));
+                anyhow::Ok(delete.bind(before.millis()).bind(Json(ids)).fetch_all(database).await?)
+            })
+        });
+        let deleted = delete.await?;
+        tokio::task::block_in_place(|| {
+            // Most rows have none.
+            for folder in deleted.iter().flat_map(|Json(folders)| folders) {
+                let _ = std::fs::remove_dir_all(self.state.root().join(folder));
+            }
+        });
+        Ok(deleted.len())
     }
 }

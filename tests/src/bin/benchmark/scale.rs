@@ -7,9 +7,9 @@ use houmao_tests::Rig;
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::measure::{median, millis_of};
+use crate::measure::{median, millis_of, report};
 
-const SAMPLES: usize = 9;
+const SAMPLES: usize = 7;
 
 /// A million ended requests and read mails over the last 100 days, all of the one agent that is
 /// measured. Their events fill the event log, which rotates.
@@ -166,6 +166,22 @@ pub fn scale() {
             std::thread::sleep(Duration::from_secs(3));
             columns.push(column(&rig));
         }
+        let workers: Vec<_> = (1..launched)
+            .map(|number| rig.agent(&format!("a{number}")))
+            .map(|agent| (agent.worker(0), agent))
+            .collect();
+        rig.end_daemon(Signal::KILL);
+        let millis = millis_of(|| {
+            rig.start_daemon();
+            workers.iter().for_each(|(old, agent)| _ = agent.worker(*old));
+        });
+        report(
+            &format!(
+                "A restarted daemon has 200 new workers, {} store",
+                if is_full { "full" } else { "empty" }
+            ),
+            format!("{millis:.0} ms"),
+        );
     }
     println!(
         "\n| Call, in ms | 1 agent | 20 | 200 | 1, full store | 20 | 200 | Worst ÷ first |\n|---|---|---|---|---|---|---|---|"

@@ -62,7 +62,12 @@ impl Turn {
             Some(_) => senses.signal == Some(Signal::Blocked),
             None => senses.open_composer().is_none(),
         };
-        let calm = !senses.is_working() && !waits_for_a_person && !senses.has_unread_input;
+        // Both hooks of a quick turn can come before the redraw that empties the box.
+        let is_undrawn = !self.box_was_empty
+            && self.ending.as_ref().is_some_and(|ending| ending.state == RequestState::Completed)
+            && self.is_in_the_box(senses);
+        let calm =
+            !is_undrawn && !senses.is_working() && !waits_for_a_person && !senses.has_unread_input;
         self.calm_since = calm.then(|| self.calm_since.unwrap_or(senses.now));
     }
 
@@ -83,11 +88,13 @@ impl Turn {
         self.worked || (has_changed && !self.is_unannounced(senses))
     }
 
+    fn is_in_the_box(&self, senses: &Senses) -> bool {
+        let shown = self.prompt.as_ref().zip(senses.composer());
+        shown.is_some_and(|((_, text), composer)| text.likeness(composer) == Likeness::Whole)
+    }
+
     fn is_put_back(&self, senses: &Senses) -> bool {
-        let (Some((_, text)), Some(composer)) = (&self.prompt, senses.composer()) else {
-            return false;
-        };
-        (self.box_was_empty || self.worked) && text.likeness(composer) == Likeness::Whole
+        (self.box_was_empty || self.worked) && self.is_in_the_box(senses)
     }
 
     /// The mark at the end of the conversation, unless it is still the last turn's.
