@@ -130,6 +130,25 @@ fn a_backup_opens_and_a_newer_database_does_not() {
     rig.run("houmaod", &["serve"]).failed(1, "a newer houmaod wrote it");
 }
 
+/// Each release adds a dump of a database that it wrote.
+#[test]
+fn what_the_first_release_stored_opens_whole() {
+    let rig = Rig::start_with(|rig| {
+        std::fs::create_dir_all(rig.state("")).unwrap();
+        rig.sql(include_str!("../samples/store-0.1.0.sql"));
+    });
+    let agent = rig.agent("old");
+    assert_eq!(agent.requests()[0]["answer"], "kept");
+    assert_eq!(
+        agent.http.post("/mail/list", json!({})).ok()["messages"][0]["subject"],
+        "A subject"
+    );
+    assert!(rig.houmao(&["token", "list"]).ok().contains("laptop"));
+    rig.houmao(&["start", "old"]).ok();
+    assert_eq!(agent.http.get("/gateway/reminders").ok()["reminders"][0]["title"], "A title");
+    assert_eq!(agent.ask("echo again"), "again");
+}
+
 #[test]
 fn pruning_takes_only_what_is_over() {
     let rig = Rig::start();

@@ -77,7 +77,7 @@ pub enum Command {
     Why { name: String },
     /// Sum up what ran, failed, was missed or needs you, with tokens and cost
     Report {
-        /// A duration such as 8h, or an ISO 8601 time
+        /// A duration such as 8h, or an ISO 8601 time, which is UTC if it has no offset
         #[arg(long, default_value = "24h", value_name = "WHEN")]
         since: String,
     },
@@ -112,7 +112,7 @@ pub enum Command {
     Backup { file: PathBuf },
     /// Delete ended requests, runs and timers, alerts and archived mail
     Prune {
-        /// A duration such as 30d, or an ISO 8601 time
+        /// A duration such as 30d, or an ISO 8601 time, which is UTC if it has no offset
         #[arg(long, value_name = "WHEN")]
         older_than: String,
         /// Only count them

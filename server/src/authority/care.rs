@@ -17,7 +17,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 pub const BUDGET_WINDOW: Duration = Duration::from_secs(3600);
 const LONGEST_RELAUNCH_PAUSE: Duration = Duration::from_secs(300);
 const LONGEST_RESUME_PAUSE: Duration = Duration::from_secs(1800);
-/// A launch that lasts this long has recovered, and a later crash is a new one.
+/// A launch or a turn that lasts this long has recovered, and later trouble is new.
 const STABLE_AFTER: Duration = Duration::from_secs(300);
 /// A screen in passing is no reason to wake anyone.
 const UNKNOWN_FOR: Duration = Duration::from_secs(10);
@@ -143,7 +143,14 @@ impl Care {
             self.outlook.resume_at = limit.map(|limit| self.resume_time(limit, &(facts.zone)()));
             self.limit_at = limit.map(|limit| limit.at);
         }
-        let is_past_limits = matches!(state, AgentState::Ready | AgentState::Stopped);
+        let is_past_limits = match state {
+            AgentState::Ready | AgentState::Stopped => true,
+            AgentState::Exited => self.outlook.relaunch_at.is_none(),
+            AgentState::Working => {
+                !self.outlook.alerts.is_empty() && has_come(condition.since + STABLE_AFTER)
+            }
+            _ => false,
+        };
         if is_past_limits {
             self.resumes = 0;
         }
@@ -258,7 +265,7 @@ mod tests {
                 prop_assert!(tries == 0 || at >= now + doubled(MINUTE, tries, LONGEST_RESUME_PAUSE));
                 now = at.max(now) + SECOND;
                 care.note_resumption(now);
-                review(&mut care, now, &in_state(AgentState::Working), now);
+                review(&mut care, now, &Condition { since: now, ..in_state(AgentState::Working) }, now);
                 prop_assert_eq!(&care.outlook.alerts, &[Cause::Limited]);
             }
             review(&mut care, now, &in_state(AgentState::Ready), now);

@@ -123,7 +123,7 @@ impl Listeners {
         Ok(address)
     }
 
-    pub(super) async fn serve(self, daemon: &Arc<Daemon>) -> std::io::Result<()> {
+    pub(super) async fn serve(self, daemon: Arc<Daemon>) -> std::io::Result<()> {
         let (api, tokens) = (routes::router(daemon.clone()), &daemon.tokens);
         let shutdown = || daemon.shutdown.clone().cancelled_owned();
         let app = |api: Router, pages, admits| {

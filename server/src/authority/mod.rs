@@ -168,9 +168,10 @@ pub async fn serve(options: Options) -> Result<()> {
         tokio::time::sleep(LAST_CALLS).await;
     };
     tokio::select! {
-        served = listeners.serve(&daemon) => served?,
-        () = overdue => {}
-    }
+            // On the runtime's own threads, which saves each new connection a hand-over.
+    served = tokio::spawn(listeners.serve(daemon.clone())) => served??,
+            () = overdue => {}
+        }
     daemon.store.close().await;
     tracing::info!("stopped; agents keep running");
     Ok(())

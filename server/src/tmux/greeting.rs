@@ -21,6 +21,7 @@ use super::Tmux;
 // The kinds of message in tmux's protocol 8, which every version since 2.0 speaks.
 const MODE: [u32; 2] = [100, 111];
 const WITH_A_FILE: [u32; 2] = [104, 110];
+const VARIABLE: u32 = 105;
 const DONE: u32 = 106;
 const COMMAND: u32 = 200;
 /// All else that a server sends to a control client tells it to leave.
@@ -54,22 +55,20 @@ async fn read_message(socket: &UnixStream) -> Result<Message> {
     Ok(Message { kind, bytes })
 }
 
-async fn record(arguments: &[&str]) -> Result<Vec<Message>> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("s");
-    let listener = UnixListener::bind(&path)?;
-    let mut command = Tmux::At(path).command();
-    let mut client = command
-        .args(arguments)
-        .stdout(Stdio::null())
-        .stderr(Stdio::null())
-        .env_clear()
-        .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-        .spawn()?;
+async fn record(server: &Path, arguments: &[&str]) -> Result<Vec<Message>> {
+    // Beside the server's socket, where a path is short enough for one.
+    let folder = server.parent().unwrap_or(server);
+    let listener = tempfile::Builder::new().make_in(folder, |path| UnixListener::bind(path))?;
+    let mut command = Tmux::At(listener.path().into()).command();
+    let mut client = command.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     let socket = tokio::select! {
-        accepted = listener.accept() => accepted?.0,
+        accepted = listener.as_file().accept() => accepted?.0,
         status = client.wait() => bail!("tmux ended with {}", status?),
     };
+    ensure!(
+        socket.peer_cred()?.uid() == rustix::process::geteuid().as_raw(),
+        "another user answered for tmux"
+    );
     let mut messages = Vec::<Message>::new();
     while messages.last().is_none_or(|message| message.kind != COMMAND) {
         messages.push(read_message(&socket).await?);
@@ -94,8 +93,9 @@ impl Line {
 /// Does what `tmux ARGUMENTS` would. Also returns the stream that would be its input and output.
 pub async fn greet(server: &Path, arguments: &[&str]) -> Result<(Line, UnixStream)> {
     let (mut first, mut last) = (Vec::new(), Vec::new());
-    for message in record(arguments).await? {
+    for message in record(server, arguments).await? {
         match message.kind {
+            VARIABLE => {}
             kind if MODE.contains(&kind) || kind == DONE || kind == COMMAND => {
                 last.extend(message.bytes)
             }
