@@ -55,3 +55,22 @@ fn a_line_that_the_terminal_would_cut_is_refused() {
     assert!(refused["delivery"] == "none" && refused["detail"].as_str().unwrap().contains("4095"));
     assert_eq!(agent.ask(&"x".repeat(4000)), "4000");
 }
+
+#[test]
+fn a_screen_is_read_as_shown_and_leaves_nothing_in_tmux() {
+    let rig = Rig::start();
+    let row = r#"a\b \033 \t \\ $HOME ${x} "語é" %end "#.repeat(3) + ".";
+    rig.write("repo/rows", format!("{row}\n").repeat(35));
+    let agent = launch(&rig, &["sh", "-c", "cat rows -"]).idle();
+    let tmux = procfs::process::Process::new(rig.tmux_pid() as i32).unwrap();
+    let kibibytes_after = |looks| {
+        for _ in 0..looks {
+            assert_eq!(agent.http.get("/screen").ok()["text"], [row.as_str(); 35].join("\n"));
+        }
+        tmux.status().unwrap().rssanon.unwrap()
+    };
+    // The first looks fill tmux's log of messages. A leak of each screen would be 4 MiB.
+    let (before, after) = (kibibytes_after(400), kibibytes_after(1000));
+    assert!(after < before + 1024, "tmux grew from {before} to {after} KiB");
+    assert_eq!(rig.tmux(&["list-buffers"]), "");
+}

@@ -142,7 +142,7 @@ fn interrupting_an_idle_agent_sends_no_key() {
 fn a_silent_tmux_means_unknown_and_not_dead() {
     let rig = Rig::start();
     let agent = rig.stand_in("dev", &[]);
-    let server = rig.tmux(&["display", "-p", "#{pid}"]).trim().parse().unwrap();
+    let server = rig.tmux_pid();
     kill(server, Signal::STOP);
     let id = agent.queue("patient");
     let stalled =

@@ -156,6 +156,10 @@ impl Rig {
         self.run("tmux", arguments).ok()
     }
 
+    pub fn tmux_pid(&self) -> i64 {
+        self.tmux(&["display", "-p", "#{pid}"]).trim().parse().unwrap()
+    }
+
     /// Changes the database, which only a test of what no route can bring about has reason to.
     pub fn sql(&self, statements: &str) {
         let script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])";

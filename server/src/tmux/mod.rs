@@ -2,6 +2,7 @@
 //! person can rename or move anything, and a new tmux server reuses ids.
 
 mod control;
+mod dialect;
 mod fate;
 mod greeting;
 mod layout;

@@ -9,6 +9,7 @@ use rustix::termios::{LocalModes, tcgetattr};
 use tokio::sync::Notify;
 
 use super::control::Control;
+use super::dialect::Dialect;
 use super::session::fields;
 use super::wire::{Message, quote};
 use super::{PaneAddress, Screen, TAG_OPTION};
@@ -60,14 +61,13 @@ pub struct Pane {
     reader: Arc<PaneReader>,
     /// The client, and the session that it is attached to.
     connection: Option<(Control, String)>,
-    /// Newer tmux versions rewrite control characters in a paste unless they are told not to.
-    verbatim: &'static str,
+    dialect: Dialect,
     tty: String,
 }
 
 impl Pane {
     pub fn new(address: PaneAddress, reader: Arc<PaneReader>) -> Self {
-        Self { address, reader, connection: None, verbatim: "", tty: String::new() }
+        Self { address, reader, connection: None, dialect: Dialect::default(), tty: String::new() }
     }
 
     /// Returns whether the pane still exists.
@@ -89,9 +89,7 @@ impl Pane {
             reader.arrived.notify_one();
         })
         .await?;
-        let usage = control.run("list-commands paste-buffer").await?;
-        let flags = usage.split_once("[-").and_then(|(_, rest)| rest.split(']').next());
-        self.verbatim = if flags.is_some_and(|flags| flags.contains('S')) { "-S" } else { "" };
+        self.dialect = Dialect::from_answer(&control.run(Dialect::QUESTION).await?);
         self.connection = Some((control, session_id));
         Ok(true)
     }
@@ -117,13 +115,13 @@ impl Pane {
     }
 
     async fn capture(&mut self) -> Result<Glance> {
-        let pane = self.address.pane_id.clone();
+        let (pane, capture) = (self.address.pane_id.clone(), self.capture_command("-e"));
         let printed = self
             .run(&format!(
                 "display-message -p -t {pane} '#{{{TAG_OPTION}}} #{{session_id}} #{{window_id}} #{{pane_tty}} \
                  #{{pane_dead}} #{{pane_dead_status}} #{{pane_width}} #{{cursor_x}} #{{cursor_y}} \
                  #{{history_size}} #{{history_limit}} #{{keypad_cursor_flag}} #{{pane_title}}' ; \
-                 capture-pane -p -e -t {pane}"
+                 {capture}"
             ))
             .await?;
         let [tag, session, window, tty, dead, status, width, x, y, history, limit, keypad, title] =
@@ -143,23 +141,35 @@ impl Pane {
             history_limit: limit.parse()?,
             application_cursor_keys: keypad == "1",
             title: title.into(),
-            ..Screen::parse(printed.split_once('\n').unwrap_or_default().1)
+            ..Screen::parse(&self.dialect.captured(printed.split_once('\n').unwrap_or_default().1))
         };
         if dead != "1" {
             return Ok(Glance::Live(screen));
         }
         // tmux scrolls a dead pane to say so, which can hide the program's last words.
-        let rows =
-            Screen::parse(&self.run(&format!("capture-pane -p -S -1 -t {pane}")).await?).rows;
+        let rows = Screen::parse(&self.rows("-S -1").await?).rows;
         let status = Some(status.to_owned()).filter(|status| !status.is_empty());
         Ok(Glance::Dead { screen: Screen { rows, ..screen }, status })
+    }
+
+    /// The paste buffer that is ours, for the length of one line of commands.
+    fn buffer(&self) -> String {
+        format!("houmao-{}", self.address.tag)
+    }
+
+    fn capture_command(&self, flags: &str) -> String {
+        self.dialect.capture(&format!("{flags} -t {}", self.address.pane_id), &self.buffer())
+    }
+
+    async fn rows(&mut self, flags: &str) -> Result<String> {
+        let printed = self.run(&self.capture_command(flags)).await?;
+        Ok(self.dialect.captured(&printed))
     }
 
     /// The pane's lines from row `first` on, with wrapped lines joined. History has negative rows.
     pub async fn text(&mut self, first: i64, ansi: bool) -> Result<String> {
         let colours = if ansi { "-e" } else { "" };
-        let line = format!("capture-pane -p -J {colours} -S {first} -t {}", self.address.pane_id);
-        let printed = self.run(&line).await?;
+        let printed = self.rows(&format!("-J {colours} -S {first}")).await?;
         Ok(printed.trim_end().lines().map(str::trim_end).collect::<Vec<_>>().join("\n"))
     }
 
@@ -167,17 +177,26 @@ impl Pane {
     ///
     /// Keys go this way too: `send-keys` would go to copy mode, or to every synchronised pane.
     pub async fn write(&mut self, input: &str, bracket: bool) -> Result<()> {
-        let PaneAddress { pane_id, tag, .. } = &self.address;
-        let (buffer, verbatim) = (format!("houmao-{tag}"), self.verbatim);
+        let (pane_id, buffer) = (&self.address.pane_id, self.buffer());
+        let verbatim = self.dialect.paste_flags;
         let bracket = if bracket { "-p" } else { "" };
-        // Pasting into a dead pane crashes tmux 3.3a.
+        // Pasting into a dead pane crashes tmux 3.3a. The paste is no branch of the `if-shell`,
+        // because tmux never frees a branch that it takes.
         let line = format!(
             "set-buffer -b {buffer} -- {} ; if-shell -F -t {pane_id} '#{{pane_dead}}' \
-             'delete-buffer -b {buffer}' \
-             'paste-buffer -d -r {bracket} {verbatim} -b {buffer} -t {pane_id}'",
+             'delete-buffer -b {buffer}' ; \
+             paste-buffer -d -r {bracket} {verbatim} -b {buffer} -t {pane_id}",
             quote(input)
         );
-        self.run(&line).await.map(drop)
+        match self.run(&line).await {
+            // What is typed at a dead pane is lost, as the next look will tell.
+            Err(_) if self.is_dead().await => Ok(()),
+            pasted => pasted.map(drop),
+        }
+    }
+
+    async fn is_dead(&mut self) -> bool {
+        matches!(self.glance().await, Ok(Glance::Dead { .. }))
     }
 
     /// The id and index of the window that holds another pane of this server.

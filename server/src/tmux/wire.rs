@@ -16,8 +16,8 @@ pub fn quote(text: &str) -> String {
     word + "\""
 }
 
-/// Undoes the octal escapes of `%output`. The result can end in the middle of a character.
-fn unescape(mut escaped: &[u8]) -> Vec<u8> {
+/// Undoes the escapes of `%output` and `show-buffer`. The result can end in the middle of a character.
+pub fn unescape(mut escaped: &[u8]) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(escaped.len());
     loop {
         let (byte, rest) = match escaped {
@@ -25,7 +25,7 @@ fn unescape(mut escaped: &[u8]) -> Vec<u8> {
             [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', rest @ ..] => {
                 ((a - b'0') * 64 + (b - b'0') * 8 + (c - b'0'), rest)
             }
-            [byte, rest @ ..] => (*byte, rest),
+            [b'\\', byte, rest @ ..] | [byte, rest @ ..] => (*byte, rest),
         };
         bytes.push(byte);
         escaped = rest;

@@ -111,7 +111,8 @@ pub fn soak() {
             std::thread::sleep(
                 Duration::from_secs(60 * minute - 5).saturating_sub(began.elapsed()),
             );
-            let [daemon, worker] = [rig.daemon_pid(), agents[0].worker(0)].map(|pid| {
+            let pids = [rig.daemon_pid(), agents[0].worker(0), rig.tmux_pid()];
+            let [daemon, worker, tmux] = pids.map(|pid| {
                 let process = Process::new(pid as i32).unwrap();
                 format!(
                     "{:.1} MiB and {} files",
@@ -124,7 +125,9 @@ pub fn soak() {
             });
             report(
                 &format!("Soak, minute {minute}"),
-                format!("daemon {daemon}; worker {worker}; listing requests {list:.1} ms"),
+                format!(
+                    "daemon {daemon}; worker {worker}; tmux {tmux}; listing requests {list:.1} ms"
+                ),
             );
         }
         report(
