@@ -223,6 +223,18 @@ fn a_permission_dialog_holds_the_queue(rig: &Rig, tool: &str) {
     assert_eq!(rig.model.prompts().len(), 3);
 }
 
+#[test]
+fn codex_is_understood_where_it_shades_its_input_box() {
+    // With this, tmux tells a program the colours, as it does when a terminal is attached.
+    let conf = "set -g window-style bg=black,fg=white\n";
+    for trial in [a_permission_dialog_holds_the_queue, a_draft_holds_the_queue] {
+        let rig = Rig::start_with(|rig| drop(rig.write(".tmux.conf", conf)));
+        trial(&rig, "codex");
+        let screen = rig.agent("dev").http.get("/screen").ok();
+        assert!(!screen["text"].as_str().unwrap().contains("─\n›"), "{screen}");
+    }
+}
+
 fn a_draft_holds_the_queue(rig: &Rig, tool: &str) {
     let agent = launch(rig, tool);
     agent.press(&["-l", "deploy to prod only if"]);

@@ -5,6 +5,7 @@ use clap_complete::{Generator, Shell};
 
 /// Writes them where they belong under a `share` folder.
 pub fn write(mut command: clap::Command, share: &Path) -> std::io::Result<()> {
+    command = command.disable_help_subcommand(true);
     command.build();
     let name = command.get_name().to_owned();
     let folder = |path: &str| create_dir_all(share.join(path)).map(|()| share.join(path));

@@ -11,8 +11,8 @@ use crate::tmux::{Row, Screen};
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ComposerRules {
-    /// The box, across rows. The group `input` or `scrolled` is the rows for text, and `edge`
-    /// spans its width.
+    /// The box, across rows. The group `input`, `scrolled` or `shaded` is the rows for text, `edge`
+    /// spans its width, and `below` is what has to follow it.
     frame: Pattern,
     /// What those rows begin and end with.
     margin: Pattern,
@@ -48,14 +48,15 @@ impl ComposerRules {
     pub(super) fn find_frame(&self, rows: &[Row]) -> Option<Frame> {
         let text = Row::join(rows) + "\n";
         let found = self.frame.captures_iter(&text).last()?;
-        let (whole, input) = (found.get(0)?, found.name("input").or(found.name("scrolled"))?);
+        let whole = found.get(0)?;
+        let input =
+            ["input", "scrolled", "shaded"].into_iter().find_map(|name| found.name(name))?;
+        let end = found.name("below").map_or(whole.end(), |below| below.start());
         let row_at = |offset: usize| text[..offset].matches('\n').count();
         Some(Frame {
             top: row_at(whole.start()),
             input: row_at(input.start())..row_at(input.end()),
-            below: whole.as_str().trim_end_matches('\n').matches('\n').count()
-                + row_at(whole.start())
-                + 1,
+            below: row_at(text[..end].trim_end_matches('\n').len()) + 1,
             width: found.name("edge").map_or(usize::MAX, |edge| edge.as_str().chars().count()),
         })
     }
