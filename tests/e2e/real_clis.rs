@@ -227,10 +227,14 @@ fn a_permission_dialog_holds_the_queue(rig: &Rig, tool: &str) {
 fn codex_is_understood_where_it_shades_its_input_box() {
     // With this, tmux tells a program the colours, as it does when a terminal is attached.
     let conf = "set -g window-style bg=black,fg=white\n";
-    for trial in [a_permission_dialog_holds_the_queue, a_draft_holds_the_queue] {
+    for (trial, name) in [
+        (a_permission_dialog_holds_the_queue as fn(&Rig, &str), "dev"),
+        (a_draft_holds_the_queue, "dev"),
+        (the_trust_dialog_blocks_unless_trusted, "bold"),
+    ] {
         let rig = Rig::start_with(|rig| drop(rig.write(".tmux.conf", conf)));
         trial(&rig, "codex");
-        let screen = rig.agent("dev").http.get("/screen").ok();
+        let screen = rig.agent(name).http.get("/screen").ok();
         assert!(!screen["text"].as_str().unwrap().contains("─\n›"), "{screen}");
     }
 }
